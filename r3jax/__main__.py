@@ -1,0 +1,3 @@
+from r3jax.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,36 @@
+"""The map from a file's own units to the non-negative inputs that an RNL needs."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+class Scaling(NamedTuple):
+    """(x − offset) / scale, with one value for all features or one for each."""
+
+    offset: ArrayLike = 0.0
+    scale: ArrayLike = 1.0
+
+    def apply(self, x: ArrayLike) -> np.ndarray:
+        """Scaled float32 features."""
+        # In float64 first: a feature such as a timestamp has no digits left in float32.
+        shifted = np.subtract(x, self.offset, dtype=np.float64)
+        return np.divide(shifted, self.scale, out=shifted).astype(np.float32)
+
+    def compact(self, x: np.ndarray) -> np.ndarray:
+        """As `apply`, but 8-bit pixels stay as they are, for the device to divide by 255."""
+        is_pixels = all(map(np.array_equal, self, PIXELS))
+        return x if is_pixels and x.dtype == np.uint8 else self.apply(x)
+
+
+PIXELS = Scaling(0.0, 255.0)
+
+
+def fit_scaling(x: np.ndarray) -> Scaling:
+    """Map training features into [0, 1]: pixels by 255, images as a whole, tables by column."""
+    if x.min() >= 0 and x.max() == 255 and (x.dtype == np.uint8 or np.all(x == np.round(x))):
+        return PIXELS
+    axis = 0 if x.ndim == 2 else None
+    low, high = (np.asarray(end, np.float64) for end in (x.min(axis), x.max(axis)))
+    return Scaling(low, np.where(high > low, high - low, 1.0))

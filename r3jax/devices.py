@@ -1,0 +1,70 @@
+"""The device mesh, and the start of a job on several hosts."""
+
+import os
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from r3jax.errors import InputError
+
+AXIS = "devices"
+
+
+def mesh() -> Mesh:
+    """All devices of all hosts, along one axis."""
+    return Mesh(np.array(jax.devices()), (AXIS,))
+
+
+def replicate(tree: Any) -> Any:
+    """Put a copy of every array on every device. All hosts must hold the same values."""
+    everywhere = NamedSharding(mesh(), PartitionSpec())
+
+    def place(array: Any) -> jax.Array:
+        array = np.asarray(array)
+        return jax.make_array_from_callback(array.shape, everywhere, lambda _: array)
+
+    return jax.tree.map(place, tree)
+
+
+def split_rows(tree: Any) -> Any:
+    """Under `jit`: share out the leading axis of every array among the devices."""
+    return jax.lax.with_sharding_constraint(tree, NamedSharding(mesh(), PartitionSpec(AXIS)))
+
+
+def keep_whole(tree: Any) -> Any:
+    """Under `jit`: give every device the whole of every array."""
+    return jax.lax.with_sharding_constraint(tree, NamedSharding(mesh(), PartitionSpec()))
+
+
+def is_main_host() -> bool:
+    """Whether this process is the one that prints and writes files."""
+    return jax.process_index() == 0
+
+
+def wait_for_hosts(name: str) -> None:
+    if jax.process_count() > 1:
+        multihost_utils.sync_global_devices(name)
+
+
+def start_hosts() -> None:
+    """Join a job of several processes, if the environment describes one. Call it before JAX runs.
+
+    Either Slurm started several tasks with `srun`, or R3JAX_COORDINATOR (host:port), R3JAX_HOSTS
+    and R3JAX_HOST_ID are set. The coordinator then listens on that address alone.
+    """
+    if address := os.environ.get("R3JAX_COORDINATOR"):
+        count, index = (os.environ.get(f"R3JAX_{name}", "") for name in ("HOSTS", "HOST_ID"))
+        if not (count.isdecimal() and index.isdecimal() and int(index) < int(count)):
+            raise InputError("with R3JAX_COORDINATOR, set R3JAX_HOSTS and a lower R3JAX_HOST_ID")
+        jax.distributed.initialize(
+            address,
+            int(count),
+            int(index),
+            cluster_detection_method="deactivate",
+            coordinator_bind_address=address,
+        )
+    elif int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1:
+        jax.distributed.initialize(cluster_detection_method="slurm")

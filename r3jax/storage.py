@@ -1,0 +1,135 @@
+"""Atomic, versioned files with provenance."""
+
+import csv
+import hashlib
+import json
+import os
+import platform
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from r3jax.errors import InputError, first_line
+
+# Raise a version only together with a migration in `read_json` and a test of the old file.
+FORMAT_VERSIONS = {"run": 1, "result": 1, "table": 1, "sweep": 1, "figure1": 1, "claims": 1}
+
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def atomic(path: PathLike) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` only once it is completely written."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
+    try:
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: PathLike, text: str) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def write_csv(path: PathLike, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Write rows of equal keys. Text that a spreadsheet would run as a formula is quoted."""
+
+    def cell(value: Any) -> Any:
+        is_formula = isinstance(value, str) and value.startswith(tuple("=+-@\t\r"))
+        return f"'{value}" if is_formula else value
+
+    with atomic(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(rows[0])
+        writer.writerows(map(cell, row.values()) for row in rows)
+
+
+def write_json(path: PathLike, kind: str, content: Mapping[str, Any]) -> None:
+    """Write `content` with its format, the format's version, library versions and the device."""
+    header = {"format": f"r3jax-{kind}", "format_version": FORMAT_VERSIONS[kind]}
+    write_text(path, _to_json({**header, **content, **provenance()}) + "\n")
+
+
+def read_json(path: PathLike, kind: str) -> dict[str, Any]:
+    """Read a file that `write_json` wrote as `kind`."""
+    try:
+        content = json.loads(Path(path).read_text(encoding="utf-8"))
+    except FileNotFoundError:
+        raise InputError(f"{path} is missing: give the folder of a saved {kind}") from None
+    except ValueError as error:
+        raise InputError(f"{path} is damaged ({first_line(error)}): restore it") from None
+    if not isinstance(content, dict) or content.get("format") != f"r3jax-{kind}":
+        raise InputError(f"{path} is not an r3jax {kind} file: choose another folder")
+    if (version := content.get("format_version")) != FORMAT_VERSIONS[kind]:
+        raise InputError(f"{path} has format version {version}: upgrade r3jax to read it")
+    return content
+
+
+def read_if_same(
+    path: Path, kind: str, settings: Mapping[str, Any], outputs: Iterable[str]
+) -> dict[str, Any] | None:
+    """Return the job recorded at `path`, or None if there is none and its folder is free.
+
+    Refuses a folder that holds a job with other settings, or a stranger's files under the names
+    in `outputs`, so that nothing is overwritten or resumed by mistake.
+    """
+    if not path.exists():
+        for name in outputs:
+            if (path.parent / name).exists():
+                raise InputError(f"{path.parent} already holds {name}: choose another folder")
+        return None
+    saved = read_json(path, kind)
+    for name, old, new in _differences(saved["settings"], json.loads(_to_json(settings))):
+        raise InputError(
+            f"{path.parent} holds a different {kind} ({name} is {old!s:.60} there and "
+            f"{new!s:.60} here): choose another folder"
+        )
+    return saved
+
+
+def fingerprint(*arrays: Any) -> str:
+    """A short hash of the arrays' shapes, types and values."""
+    digest = hashlib.sha256()
+    for array in map(np.ascontiguousarray, arrays):
+        digest.update(f"{array.shape}{array.dtype}".encode())
+        digest.update(array.reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()[:16]
+
+
+def provenance() -> dict[str, Any]:
+    libraries = ("r3jax", "jax", "flax", "optax", "numpy")
+    device = jax.devices()[0]
+    return {
+        "versions": {"python": platform.python_version()}
+        | {name: metadata.version(name) for name in libraries},
+        "device": {
+            "platform": device.platform,
+            "kind": device.device_kind,
+            "count": jax.device_count(),
+            "hosts": jax.process_count(),
+        },
+    }
+
+
+def _to_json(content: Any) -> str:
+    return json.dumps(content, indent=1, default=lambda array: np.asarray(array).tolist())
+
+
+def _differences(old: Any, new: Any, name: str = "") -> Iterator[tuple[str, Any, Any]]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            yield from _differences(old.get(key), new.get(key), f"{name}.{key}".lstrip("."))
+    elif old != new:
+        yield name, old, new

@@ -1,0 +1,114 @@
+"""Everything about a training run but the model, the data and the seed."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import optax
+
+from r3jax.errors import one_of, real_number, whole_number
+from r3jax.training.layers import PARAMETRISATIONS
+
+_OPTIMISERS = {
+    # Log-weights have tiny gradients, which the usual ε of 1e-8 would swamp.
+    "adam": partial(optax.adam, eps=1e-12),
+    # These two take the constants of Keras 2, which the poster used; Optax's defaults differ.
+    "rmsprop": partial(optax.rmsprop, decay=0.9, eps=1e-8, eps_in_sqrt=False),
+    "adadelta": partial(optax.adadelta, rho=0.95, eps=1e-8),
+    "sgd": partial(optax.sgd, momentum=0.9),
+}
+_CHOICES = {
+    "optimiser": tuple(_OPTIMISERS),
+    "schedule": ("one_cycle", "constant"),
+    "rnl_weights": PARAMETRISATIONS,
+    "dtype": ("float32", "bfloat16"),
+}
+_SHARES = ("label_smoothing", "dropout", "conv_dropout", "logit_dropout", "validation")
+
+
+def _setting(default: Any, meaning: str) -> Any:
+    return field(default=default, metadata={"help": meaning})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """Training settings. The defaults are the `tuned` recipe of `mnist-mlp`.
+
+    The dropout rates, `rnl_weights`, `rnl_speed` and `logit_power` shape the poster's models,
+    and leave a model of your own as you built it.
+    """
+
+    epochs: int = _setting(20, "Passes over the training set.")
+    batch_size: int = _setting(128, "Examples a step, over all devices.")
+    optimiser: str = _setting("adam", "adam, rmsprop, adadelta or sgd.")
+    learning_rate: float = _setting(2e-3, "The rate, or its peak under one_cycle.")
+    schedule: str = _setting("one_cycle", "one_cycle or constant.")
+    decay: float = _setting(0.0, "The rate is divided by 1 + decay * step.")
+    label_smoothing: float = _setting(0.05, "Share of each target spread over all classes.")
+    dropout: float = _setting(0.1, "Dropout after each hidden RNL or FCL.")
+    conv_dropout: float = _setting(0.1, "Dropout after each pooling.")
+    logit_dropout: float = _setting(0.0, "Dropout on the logits.")
+    rnl_weights: str = _setting("log", "log, or projected as in the poster.")
+    rnl_speed: float = _setting(25.0, "Log-weights learn this many times faster than the rest.")
+    logit_power: float = _setting(4.0, "A last RNL's logits are power * log A; with 0, A itself.")
+    flip: bool = _setting(False, "Mirror half of the images, left to right.")
+    shift: int = _setting(0, "Move images by up to this many pixels, repeating the edge.")
+    validation: float = _setting(0.0, "Share of the training set held out for validation.")
+    dtype: str = _setting("float32", "float32 or bfloat16, for the layers' arithmetic.")
+
+    def __post_init__(self) -> None:
+        for name, known in _CHOICES.items():
+            one_of(name, getattr(self, name), known)
+        for name, least in {"epochs": 1, "batch_size": 1, "shift": 0}.items():
+            object.__setattr__(self, name, whole_number(name, getattr(self, name), least))
+        for name in ("learning_rate", "decay", "rnl_speed", "logit_power"):
+            real_number(name, getattr(self, name))
+        for name in _SHARES:
+            real_number(name, getattr(self, name), below=1)
+
+    def make_optimiser(self, steps: int) -> optax.GradientTransformation:
+        """The optimiser, with its schedule laid over `steps` steps."""
+        peak, rising = self.learning_rate, round(0.2 * steps)
+        base = optax.constant_schedule(peak)
+        if self.schedule == "one_cycle":
+            base = optax.warmup_cosine_decay_schedule(peak / 25, peak, rising, steps)
+        return _OPTIMISERS[self.optimiser](lambda step: base(step) / (1 + self.decay * step))
+
+
+_paper = partial(
+    Recipe,
+    schedule="constant",
+    label_smoothing=0.0,
+    dropout=0.5,
+    conv_dropout=0.25,
+    rnl_weights="projected",
+    logit_power=0.0,
+)
+_RECIPES = {
+    "tuned": {
+        "mnist-mlp": Recipe(),
+        "mnist-cnn": Recipe(epochs=6),
+        "cifar10-cnn": Recipe(epochs=30, batch_size=64, flip=True, shift=2),
+    },
+    "paper": {
+        "mnist-mlp": _paper(optimiser="rmsprop", learning_rate=1e-3, dropout=0.2, logit_dropout=0.2),
+        "mnist-cnn": _paper(optimiser="adadelta", learning_rate=1.0, epochs=12),
+        "cifar10-cnn": _paper(
+            optimiser="rmsprop",
+            learning_rate=1e-4,
+            decay=1e-6,
+            epochs=200,
+            batch_size=32,
+            flip=True,
+            shift=3,
+        ),
+    },
+}
+
+
+def named_recipe(name: str, model: str = "mnist-mlp", **changes: Any) -> Recipe:
+    """The `tuned` or `paper` recipe of a model, with any of its values changed."""
+    recipes = _RECIPES[one_of("recipe", name, _RECIPES)]
+    for setting in changes:
+        one_of("recipe setting", setting, Recipe.__dataclass_fields__)
+    return replace(recipes[one_of("model", model, recipes)], **changes)

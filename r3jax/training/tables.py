@@ -1,0 +1,153 @@
+"""The poster's three tables: its figures, our runs of them, and a verdict on its conclusion."""
+
+import math
+import statistics
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tqdm.auto import tqdm
+
+from r3jax import devices, storage
+from r3jax.errors import InputError, one_of
+from r3jax.training.loop import as_dataset, resolve_recipe, run_settings, train
+from r3jax.training.models import Architecture
+from r3jax.training.recipes import Recipe
+
+# Test accuracy in percent, as Hardy, Le Merrer, Rubino and Sericola print it.
+POSTER = {
+    "mnist-mlp": {
+        "rnl rnl rnl": 96.39,
+        "rnl rnl fcl": 97.16,
+        "rnl fcl rnl": 97.22,
+        "rnl fcl fcl": 97.31,
+        "fcl rnl rnl": 94.78,
+        "fcl rnl fcl": 98.06,
+        "fcl fcl rnl": 98.35,
+        "fcl fcl fcl": 98.31,
+    },
+    "mnist-cnn": {"rnl rnl": 98.12, "rnl fcl": 98.68, "fcl rnl": 98.96, "fcl fcl": 99.03},
+    "cifar10-cnn": {"rnl rnl": 75.57, "rnl fcl": 50.83, "fcl rnl": 83.92, "fcl fcl": 81.17},
+}
+POSTER_DATA = {"mnist-mlp": "mnist", "mnist-cnn": "mnist", "cifar10-cnn": "cifar10"}
+
+# The poster says "similar" without a figure. This is ours, in points of accuracy.
+SIMILAR_WITHIN = 0.3
+
+
+class Row(NamedTuple):
+    layers: tuple[str, ...]
+    accuracies: tuple[float, ...]  # percent, one for each seed
+    poster: float
+
+    @property
+    def mean(self) -> float:
+        return statistics.fmean(self.accuracies)
+
+    @property
+    def sd(self) -> float | None:
+        return statistics.stdev(self.accuracies) if len(self.accuracies) > 1 else None
+
+
+@dataclass(frozen=True)
+class Table:
+    """Test accuracy after the last epoch, for each RNL/FCL mix of one model."""
+
+    model: str
+    data: str
+    recipe_name: str
+    recipe: Recipe
+    hidden: tuple[int, ...]
+    seeds: tuple[int, ...]
+    rows: tuple[Row, ...]
+
+    @property
+    def poster_setting(self) -> str:
+        epochs = resolve_recipe(Architecture(self.model), "paper").epochs
+        return f"{POSTER_DATA[self.model]}, {epochs} epochs"
+
+    def verdicts(self) -> list[str]:
+        """Judge the poster's conclusion: mixes do as well or better, especially with the RNL last."""
+        plain = next(row for row in self.rows if "rnl" not in row.layers)
+        mixes = [row for row in self.rows if len(set(row.layers)) == 2]
+        best = max(mixes, key=lambda row: row.mean)
+        level = sum(row.mean >= plain.mean - SIMILAR_WITHIN for row in mixes)
+        last, elsewhere = (
+            max(row.mean for row in mixes if row.layers[-1] == kind) for kind in ("rnl", "fcl")
+        )
+        better = best.mean - plain.mean > _noise(best, plain)
+        return [
+            f"A mix does about as well as all-FCL: {_verdict(level > 0)}. {level} of {len(mixes)} "
+            f"mixes are within {SIMILAR_WITHIN} points of it, or above it.",
+            f"A mix does better: {'holds' if better else 'not shown'}. The best, "
+            f"{'-'.join(best.layers).upper()}, is {best.mean - plain.mean:+.2f} points from all-FCL"
+            + (
+                f", and two standard errors are {_noise(best, plain):.2f}."
+                if len(self.seeds) > 1
+                else "; one seed gives no standard error."
+            ),
+            f"Especially with the RNL last: {_verdict(last > elsewhere)}. The best mix that ends "
+            f"in an RNL is {last - elsewhere:+.2f} points from the best that ends in an FCL.",
+        ]
+
+    def record(self) -> dict[str, Any]:
+        """The table as plain values, to be saved."""
+        rows = [row._asdict() for row in self.rows]
+        return asdict(self) | {"rows": rows, "verdicts": self.verdicts()}
+
+
+def run_table(
+    model: str,
+    data: Any = None,
+    recipe: str | Recipe = "tuned",
+    *,
+    seeds: Sequence[int] = (0, 1, 2),
+    hidden: Sequence[int] | None = None,
+    out: storage.PathLike | None = None,
+    progress: bool = True,
+    **changes: Any,
+) -> Table:
+    """Train every row of one of the poster's tables from every seed.
+
+    The arguments are those of `train`; `data` defaults to the poster's. Each run has a folder
+    under `out`, where a finished run is skipped and an unfinished one resumed.
+    """
+    figures = POSTER[one_of("model", model, POSTER)]
+    architectures = [Architecture(model, layers, hidden) for layers in figures]
+    resolved = resolve_recipe(architectures[0], recipe, **changes)
+    if not seeds or len(set(seeds)) < len(seeds):
+        raise InputError(f"seeds must be one or more different numbers, not {list(seeds)}")
+    data = as_dataset(POSTER_DATA[model] if data is None else data)
+
+    def accuracy(architecture: Architecture, seed: int) -> float:
+        name = "-".join(architecture.layers)
+        folder = None if out is None else Path(out) / name / f"seed-{seed}"
+        if folder and (result := folder / "result.json").exists():
+            settings = run_settings(architecture, data, resolved, seed)
+            storage.read_if_same(folder / "run.json", "run", settings, [result.name])
+            return storage.read_json(result, "result")["test_accuracy"]
+        if progress and devices.is_main_host():
+            tqdm.write(f"{model} {name}, seed {seed}", file=sys.stderr)
+        run = train(architecture, data, resolved, seed=seed, out=folder, progress=progress)
+        assert run.test_accuracy is not None
+        return run.test_accuracy
+
+    rows = tuple(
+        Row(each.layers, tuple(round(100 * accuracy(each, seed), 8) for seed in seeds), poster)
+        for each, poster in zip(architectures, figures.values(), strict=True)
+    )
+    name = recipe if isinstance(recipe, str) else "own"
+    return Table(model, data.name, name, resolved, architectures[0].hidden, tuple(seeds), rows)
+
+
+def _noise(a: Row, b: Row) -> float:
+    """Two standard errors of the difference between two rows' means."""
+    if a.sd is None or b.sd is None:
+        return math.inf
+    return 2 * math.hypot(a.sd, b.sd) / math.sqrt(len(a.accuracies))
+
+
+def _verdict(holds: bool) -> str:
+    return "holds" if holds else "fails"
