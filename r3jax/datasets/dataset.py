@@ -114,7 +114,10 @@ def assemble(
     classes = np.unique(np.concatenate([y for _, y in parts]))
     if len(classes) > MAX_CLASSES:
         raise InputError(f"{name} has over {MAX_CLASSES} classes: check which column is the label")
-    splits = [Split(x, np.searchsorted(classes, y.astype(classes.dtype)).astype(np.int32)) for x, y in parts]
+    splits = [
+        Split(x, np.searchsorted(classes, y.astype(classes.dtype)).astype(np.int32))
+        for x, y in parts
+    ]
     return Dataset(name, splits[0], splits[1] if test else None, classes, columns, scaling)
 
 
@@ -124,7 +127,9 @@ def check_features(name: str, x: ArrayLike) -> np.ndarray:
         x = np.asarray(x)
         x = x if x.dtype.kind in "iuf" else x.astype(np.float64)
     except (ValueError, TypeError):
-        raise InputError(f"{name}: features must be numbers, equally many in each example") from None
+        raise InputError(
+            f"{name}: features must be numbers, equally many in each example"
+        ) from None
     if x.dtype.kind == "f" and not np.isfinite(x).all():
         place = np.argwhere(~np.isfinite(x))[0].tolist()
         raise InputError(f"{name}: x{place} is {x[tuple(place)]}: fill it in or drop the example")

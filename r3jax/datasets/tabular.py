@@ -26,7 +26,9 @@ def read_csv(path: Path, label: str) -> Dataset:
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text: save it as CSV in UTF-8") from None
     except csv.Error as error:
-        raise InputError(f"{path} is no valid CSV ({first_line(error)}): check its quotes") from None
+        raise InputError(
+            f"{path} is no valid CSV ({first_line(error)}): check its quotes"
+        ) from None
 
 
 def _read_table(path: Path, file: TextIO, label: str) -> Dataset:
@@ -94,7 +96,9 @@ class _Numbers:
                 return row
         except ValueError:
             pass
-        return np.array([self._cell(place, *pair) for pair in zip(self.columns, cells, strict=True)])
+        return np.array(
+            [self._cell(place, *pair) for pair in zip(self.columns, cells, strict=True)]
+        )
 
     def _cell(self, place: str, column: str, cell: str) -> float:
         place = f"{place}, column {column!r}"

@@ -1,4 +1,4 @@
-"""The Random Neural Layer as a Flax NNX module."""
+"""Flax NNX layers: the Random Neural Layer, and a quick dropout."""
 
 from typing import Any
 
@@ -76,3 +76,21 @@ class RNL(nnx.Module):
 
     def __call__(self, x: jax.Array) -> jax.Array:
         return rnl.apply(self.params, jnp.asarray(x, self.dtype))
+
+
+class Dropout(nnx.Module):
+    """Dropout that spends 8 random bits a value, not 32. The rate is rounded to 256ths."""
+
+    def __init__(self, rate: float, *, rngs: nnx.Rngs) -> None:
+        self.dropped = min(round(256 * rate), 255)
+        self.rngs = rngs.dropout.fork()
+        self.deterministic = False
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        if self.deterministic or not self.dropped:
+            return x
+        flat = x.reshape(len(x), -1)
+        words = jax.random.bits(self.rngs(), (len(x), -(-flat.shape[1] // 4)), jnp.uint32)
+        draws = jax.lax.bitcast_convert_type(words, jnp.uint8).reshape(len(x), -1)
+        kept = draws[:, : flat.shape[1]].reshape(x.shape) >= self.dropped
+        return jnp.where(kept, x * (256 / (256 - self.dropped)), 0)

@@ -69,7 +69,8 @@ def train(
     skeleton, arrays = take_apart(module)
     batch_size = min(recipe.batch_size, len(x))
     epoch_steps = math.ceil(len(x) / batch_size)
-    job = steps.Job(skeleton, recipe, recipe.epochs * epoch_steps)
+    in_one_call = isinstance(model, Architecture) or jax.default_backend() != "cpu"
+    job = steps.Job(skeleton, recipe, recipe.epochs * epoch_steps, in_one_call)
     run = Trained(skeleton, arrays, run_settings(model, data, recipe, seed), _details(data), [])
     state = steps.start(job, arrays)
     feed = steps.Feed(x, examples.y, steps.shuffle(len(x), batch_size, seed, 0), np.uint32(seed))
@@ -216,7 +217,9 @@ def _resumed(
     leaves = [saved["optimiser"][name] for name in expected]
     optimiser = jax.tree.unflatten(jax.tree.structure(fresh.optimiser), leaves)
     history = history_rows(saved["history"])
-    state = steps.State(saved["model"], optimiser, np.int32(len(history) * epoch_steps), fresh.tally)
+    state = steps.State(
+        saved["model"], optimiser, np.int32(len(history) * epoch_steps), fresh.tally
+    )
     return state, replace(run, arrays=saved["model"], history=history)
 
 

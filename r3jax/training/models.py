@@ -3,15 +3,16 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 
 from r3jax.errors import InputError, one_of, whole_number
+from r3jax.training.convolution import convolve, max_pool
 from r3jax.training.images import as_images
-from r3jax.training.layers import RNL
+from r3jax.training.layers import RNL, Dropout
 from r3jax.training.recipes import Recipe
 
 KINDS = ("rnl", "fcl")
@@ -84,28 +85,26 @@ class ConvStage(nnx.Module):
         rngs: nnx.Rngs,
     ) -> None:
         height, width, fan_in = shape
-        convolutions = []
-        for fan_out, pad in zip(channels, (pad_first, False), strict=True):
-            pad = pad or min(height, width) < 4  # a small image would vanish
-            options: dict[str, Any] = {"padding": "SAME" if pad else "VALID", "kernel_init": _GLOROT}
-            convolutions.append(nnx.Conv(fan_in, fan_out, (3, 3), rngs=rngs, **options))
-            height, width, fan_in = height - 2 * (not pad), width - 2 * (not pad), fan_out
-        self.first, self.second = convolutions
-        self.dropout = nnx.Dropout(dropout, rngs=rngs)
-        self.out_shape = (max(height // 2, 1), max(width // 2, 1), fan_in)
+        # An image under 4 pixels is always padded, or it would vanish.
+        self.first_pad = int(pad_first or min(height, width) < 4)
+        self.second_pad = int(min(height, width) - 2 * (1 - self.first_pad) < 4)
+        lost = 2 * (2 - self.first_pad - self.second_pad)
+        self.out_shape = (max((height - lost) // 2, 1), max((width - lost) // 2, 1), channels[1])
+        self.first_kernel = nnx.Param(_GLOROT(rngs.params(), (3, 3, fan_in, channels[0])))
+        self.second_kernel = nnx.Param(_GLOROT(rngs.params(), (3, 3, *channels)))
+        self.first_bias, self.second_bias = (nnx.Param(jnp.zeros(n)) for n in channels)
+        self.dropout = Dropout(dropout, rngs=rngs)
+        self.dtype = None
 
     def __call__(self, x: jax.Array) -> jax.Array:
-        x = self.second(nnx.relu(self.first(x)))
-        # Pooling commutes with ReLU, and going first leaves it a quarter of the work.
-        return self.dropout(nnx.relu(max_pool(x)))
+        def cast(param: nnx.Param) -> jax.Array:
+            return param[...].astype(x.dtype)
 
-
-def max_pool(x: jax.Array) -> jax.Array:
-    """2×2 max pooling by a reshape, whose gradient is far quicker than `reduce_window`'s."""
-    count, height, width, channels = x.shape
-    tall, wide = min(height, 2), min(width, 2)
-    x = x[:, : height - height % tall, : width - width % wide]
-    return x.reshape(count, height // tall, tall, width // wide, wide, channels).max((2, 4))
+        x = x.astype(self.dtype or jnp.float32)
+        x = nnx.relu(convolve(x, cast(self.first_kernel), self.first_pad) + cast(self.first_bias))
+        # Pooling commutes with the bias and the ReLU, and leaves them a quarter of the work.
+        x = max_pool(convolve(x, cast(self.second_kernel), self.second_pad))
+        return self.dropout(nnx.relu(x + cast(self.second_bias)))
 
 
 class Classifier(nnx.Module):
@@ -136,8 +135,8 @@ class Classifier(nnx.Module):
 
         self.stages = nnx.Sequential(*stages) if stages else None
         self.layers = nnx.data(list(map(layer, architecture.layers, sizes, sizes[1:])))
-        self.dropout = nnx.Dropout(recipe.dropout, rngs=rngs)
-        self.logit_dropout = nnx.Dropout(recipe.logit_dropout, rngs=rngs)
+        self.dropout = Dropout(recipe.dropout, rngs=rngs)
+        self.logit_dropout = Dropout(recipe.logit_dropout, rngs=rngs)
         self.logit_power = recipe.logit_power
 
     def __call__(self, x: jax.Array) -> jax.Array:

@@ -91,7 +91,9 @@ _RECIPES = {
         "cifar10-cnn": Recipe(epochs=30, batch_size=64, flip=True, shift=2),
     },
     "paper": {
-        "mnist-mlp": _paper(optimiser="rmsprop", learning_rate=1e-3, dropout=0.2, logit_dropout=0.2),
+        "mnist-mlp": _paper(
+            optimiser="rmsprop", learning_rate=1e-3, dropout=0.2, logit_dropout=0.2
+        ),
         "mnist-cnn": _paper(optimiser="adadelta", learning_rate=1.0, epochs=12),
         "cifar10-cnn": _paper(
             optimiser="rmsprop",

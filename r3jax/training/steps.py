@@ -13,6 +13,7 @@ from flax import nnx
 from r3jax import devices
 from r3jax.training.images import as_float, augment
 from r3jax.training.layers import RNL
+from r3jax.training.models import ConvStage
 from r3jax.training.recipes import Recipe
 from r3jax.training.state import Arrays, Skeleton, take_apart
 
@@ -46,6 +47,9 @@ class Job:
     skeleton: Skeleton
     recipe: Recipe
     steps: int
+    # A compiled loop saves the launches on an accelerator, and the page faults of fresh scratch
+    # memory on a CPU. But there it makes the gradient of `nnx.Conv` many times slower.
+    in_one_call: bool = True
 
     @property
     def optimiser(self) -> optax.GradientTransformation:
@@ -68,9 +72,8 @@ def start(job: Job, arrays: Arrays) -> State:
 
 def advance(job: Job, state: State, feed: Feed, steps: int) -> State:
     """Take `steps` steps, without waiting for the devices."""
-    if jax.default_backend() != "cpu":
+    if job.in_one_call:
         return many_steps(job, state, feed, steps)
-    # On a CPU, a convolution's gradient is many times slower inside a compiled loop.
     for _ in range(steps):
         state = one_step(job, state, feed)
     return state
@@ -119,4 +122,6 @@ def one_step(job: Job, state: State, feed: Feed) -> State:
 def _set_for_training(model: nnx.Module, dtype: str) -> None:
     model.train()
     if dtype != "float32":
-        model.set_attributes(nnx.Linear, nnx.Conv, RNL, dtype=dtype, raise_if_not_found=False)
+        model.set_attributes(
+            nnx.Linear, nnx.Conv, RNL, ConvStage, dtype=dtype, raise_if_not_found=False
+        )

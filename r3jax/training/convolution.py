@@ -1,0 +1,87 @@
+"""3×3 convolution and 2×2 pooling, with gradients that are quick on a CPU as well."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+# The gradient of this many values fits a core's cache beside its inputs.
+_CACHED_VALUES = 320_000
+
+
+def convolve(x: jax.Array, kernel: jax.Array, pad: int) -> jax.Array:
+    """Correlate [examples, height, width, in] with [3, 3, in, out], after padding with zeros."""
+    return (_convolve_on_cpu if jax.default_backend() == "cpu" else _convolve)(x, kernel, pad)
+
+
+def _convolve(x: jax.Array, kernel: jax.Array, pad: int) -> jax.Array:
+    layout = ("NHWC", "HWIO", "NHWC")
+    return lax.conv_general_dilated(x, kernel, (1, 1), [(pad, pad)] * 2, dimension_numbers=layout)
+
+
+# Inside a loop, XLA's CPU backend runs a convolution quickly only in the layout above, and JAX's
+# own gradient uses others. So both gradients are written as convolutions in that layout, with
+# barriers that keep XLA from folding the transposes back into them.
+@partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _convolve_on_cpu(x: jax.Array, kernel: jax.Array, pad: int) -> jax.Array:
+    return _convolve(x, kernel, pad)
+
+
+def _convolve_backward(
+    pad: int, inputs: tuple[jax.Array, jax.Array], dy: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    x, kernel = inputs
+    dx = _convolve(dy, lax.optimization_barrier(kernel[::-1, ::-1].swapaxes(2, 3)), 2 - pad)
+
+    most = max(_CACHED_VALUES * len(dy) // dy.size, 1)
+    size = next(size for size in range(most, 0, -1) if len(x) % size == 0)
+
+    def add_group(group: jax.Array, total: jax.Array) -> jax.Array:
+        some_x, some_dy = (lax.dynamic_slice_in_dim(each, group * size, size) for each in (x, dy))
+        swapped = some_x.transpose(3, 1, 2, 0), some_dy.transpose(1, 2, 0, 3)
+        flat = lax.optimization_barrier([each.ravel() for each in swapped])
+        return total + _convolve(*map(jnp.reshape, flat, map(jnp.shape, swapped)), pad)
+
+    zeros = jnp.zeros_like(kernel, jnp.float32).transpose(2, 0, 1, 3)
+    total = lax.fori_loop(0, len(x) // size, add_group, zeros)
+    return dx, total.transpose(1, 2, 0, 3).astype(kernel.dtype)
+
+
+_convolve_on_cpu.defvjp(
+    lambda x, kernel, pad: (_convolve(x, kernel, pad), (x, kernel)), _convolve_backward
+)
+
+
+def max_pool(x: jax.Array) -> jax.Array:
+    """2×2 max pooling. An odd last row or column is dropped, and a side of 1 is kept."""
+    count, height, width, channels = x.shape
+    tall, wide = min(height, 2), min(width, 2)
+    x = x[:, : height - height % tall, : width - width % wide]
+    windows = x.reshape(count, height // tall, tall, width // wide, wide, channels)
+    return _window_max(windows, tall, wide)
+
+
+def _largest(windows: jax.Array, tall: int, wide: int) -> tuple[jax.Array, jax.Array]:
+    best, winner = windows[:, :, 0, :, 0], jnp.uint8(0)
+    for place in range(1, tall * wide):
+        rival = windows[:, :, place // wide, :, place % wide]
+        best, winner = jnp.maximum(best, rival), jnp.where(rival > best, place, winner)
+    return best, jnp.broadcast_to(winner, best.shape)
+
+
+# The gradient keeps one byte a window, where JAX's own reads the whole input again.
+@partial(jax.custom_vjp, nondiff_argnums=(1, 2))
+def _window_max(windows: jax.Array, tall: int, wide: int) -> jax.Array:
+    return _largest(windows, tall, wide)[0]
+
+
+def _window_max_backward(
+    tall: int, wide: int, winner: jax.Array, dy: jax.Array
+) -> tuple[jax.Array]:
+    places = jnp.arange(tall * wide, dtype=jnp.uint8).reshape(1, 1, tall, 1, wide, 1)
+    winner, dy = lax.optimization_barrier((winner, dy))
+    return (jnp.where(winner[:, :, None, :, None] == places, dy[:, :, None, :, None], 0),)
+
+
+_window_max.defvjp(_largest, _window_max_backward)
