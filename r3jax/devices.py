@@ -1,10 +1,11 @@
-"""The device mesh, and the start of a job on several hosts."""
+"""The devices: their mesh and memory, and the start of a job on several hosts."""
 
 import os
 from typing import Any
 
 import jax
 import numpy as np
+import psutil
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
@@ -68,3 +69,31 @@ def start_hosts() -> None:
         )
     elif int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1:
         jax.distributed.initialize(cluster_detection_method="slurm")
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def cores() -> int:
+    """The CPU cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def memory() -> int:
+    """The bytes that one device has."""
+    statistics = jax.local_devices()[0].memory_stats() or {}
+    return statistics.get("bytes_limit") or psutil.virtual_memory().total
+
+
+def check_fits(what: str, size: float, advice: str) -> None:
+    """Refuse a job of `size` bytes that the device cannot hold."""
+    if size > (limit := memory()):
+        raise InputError(
+            f"{what} needs {size / 2**30:,.1f} GiB, and the device has {limit / 2**30:.1f}: {advice}"
+        )
+
+
+def wide_vectors() -> dict[str, Any]:
+    """Options for an outermost `jit`. XLA leaves half of an AVX-512 register idle by default."""
+    return {"xla_cpu_prefer_vector_width": 512} if on_cpu() else {}

@@ -1,11 +1,13 @@
 """Atomic, versioned files with provenance."""
 
+import base64
 import csv
 import hashlib
 import json
 import os
 import platform
 import uuid
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib import metadata
@@ -97,6 +99,22 @@ def read_if_same(
             f"{new!s:.60} here): choose another folder"
         )
     return saved
+
+
+def pack(tree: Any) -> list[str]:
+    """The arrays of a pytree as compressed text, bit for bit, to be held in a JSON file."""
+    contents = (np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(tree))
+    return [base64.b64encode(zlib.compress(content, 1)).decode() for content in contents]
+
+
+def unpack(texts: Sequence[str], like: Any) -> Any:
+    """Undo `pack`, given a pytree with the same shapes and types."""
+    leaves, structure = jax.tree.flatten(like)
+    arrays = (
+        np.frombuffer(zlib.decompress(base64.b64decode(text)), leaf.dtype).reshape(leaf.shape)
+        for text, leaf in zip(texts, leaves, strict=True)
+    )
+    return jax.tree.unflatten(structure, list(arrays))
 
 
 def fingerprint(*arrays: Any) -> str:

@@ -69,7 +69,7 @@ def train(
     skeleton, arrays = take_apart(module)
     batch_size = min(recipe.batch_size, len(x))
     epoch_steps = math.ceil(len(x) / batch_size)
-    in_one_call = isinstance(model, Architecture) or jax.default_backend() != "cpu"
+    in_one_call = isinstance(model, Architecture) or not devices.on_cpu()
     job = steps.Job(skeleton, recipe, recipe.epochs * epoch_steps, in_one_call)
     run = Trained(skeleton, arrays, run_settings(model, data, recipe, seed), _details(data), [])
     state = steps.start(job, arrays)
@@ -106,7 +106,9 @@ def train(
             if folder:
                 folder.save(epoch, _checkpoint(on_host, run))
                 folder.write_metrics(run.history)
-            bar.set_postfix_str(f"loss {metrics['loss']:.4f}, {held_out_name} {accuracy:.2%}")
+            bar.set_postfix_str(
+                f"loss {metrics['loss']:.4f}, {held_out_name} {accuracy:.2%}", refresh=False
+            )
 
     if run.finished:
         run = replace(run, test_accuracy=run.score(data.test.x, data.classes[data.test.y]))

@@ -119,6 +119,7 @@ class Classifier(nnx.Module):
         rngs: nnx.Rngs,
     ) -> None:
         plan, stages = MODELS[architecture.model], []
+        self.example_shape = shape
         if plan.stages:
             shape = jax.eval_shape(as_images, jax.ShapeDtypeStruct((1, *shape), "f4")).shape[1:]
         for channels in plan.stages:
@@ -140,6 +141,12 @@ class Classifier(nnx.Module):
         self.logit_power = recipe.logit_power
 
     def __call__(self, x: jax.Array) -> jax.Array:
+        batch_shape = x.shape[: x.ndim - len(self.example_shape)]
+        if batch_shape + self.example_shape != x.shape:
+            raise InputError(
+                f"x must have shape {['...', *self.example_shape]}, not {list(x.shape)}"
+            )
+        x = x.reshape(math.prod(batch_shape), *self.example_shape)
         if self.stages:
             x = self.stages(as_images(x))
         x = x.reshape(len(x), math.prod(x.shape[1:]))
@@ -149,7 +156,7 @@ class Classifier(nnx.Module):
         logits = last(x).astype(jnp.float32)
         if isinstance(last, RNL) and self.logit_power:
             logits = self.logit_power * jnp.log(logits + _SMALLEST_RATIO)
-        return self.logit_dropout(logits)
+        return self.logit_dropout(logits).reshape(*batch_shape, logits.shape[-1])
 
 
 # One compilation for all the initialisers, in place of one for each.

@@ -1,0 +1,60 @@
+"""The `r3jax` command. A command's module, and JAX with it, loads only when that command runs."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+import r3jax
+from r3jax.errors import InputError, first_line, one_of
+
+COMMANDS = {
+    "demo": "Figure 1 and a small RNL table, with no download",
+    "figure1": "The R3Net paper's Figure 1, under each reading",
+    "study": "Perturbation studies over noise, width, depth and weights",
+    "claims": "Test every statement of the R3Net paper",
+    "train": "Train one of the poster's models",
+    "evaluate": "The accuracy of a trained model",
+    "tables": "One of the poster's tables, over several seeds",
+}
+
+_HELP = f"""usage: r3jax COMMAND [OPTIONS]
+
+{r3jax.__doc__}
+
+{chr(10).join(f"  {name:10}{summary}" for name, summary in COMMANDS.items())}
+
+`r3jax COMMAND --help` lists a command's options. Example: r3jax demo --out demo"""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if name in ("-h", "--help", "--version"):
+        print(r3jax.__version__ if name == "--version" else _HELP)
+        return 0
+    try:
+        _run(one_of("command", name, COMMANDS), rest)
+    except (InputError, FloatingPointError) as error:
+        return _fail(first_line(error), 2 if isinstance(error, InputError) else 1)
+    except BrokenPipeError:
+        return 141
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+    except KeyboardInterrupt:
+        return _fail("interrupted; the same command resumes from what was saved", 130)
+    return 0
+
+
+def _run(name: str, arguments: list[str]) -> None:
+    from r3jax import devices
+    from r3jax.cli.parsing import parse
+
+    command = import_module(f"r3jax.cli.{name}")
+    options = parse(command.Options, f"r3jax {name}", arguments)
+    devices.start_hosts()
+    command.run(options)
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"r3jax: {message}", file=sys.stderr)
+    return status

@@ -1,0 +1,71 @@
+"""From a command line to a dataclass of options, and the options that commands share."""
+
+import contextlib
+import io
+import re
+from dataclasses import dataclass, field, fields, make_dataclass
+from typing import Annotated, Any, TypeVar
+
+import jax
+import tyro
+
+from r3jax.errors import InputError, whole_number
+
+T = TypeVar("T")
+
+# Parsed as a float, so that 1e6 is a count too. The library checks that it is whole.
+Count = Annotated[float, tyro.conf.arg(metavar="COUNT")]
+
+
+def parse(options: type[T], program: str, arguments: list[str]) -> T:
+    """Parse with tyro, whose boxed error becomes one line."""
+    config = (tyro.conf.OmitArgPrefixes, tyro.conf.DisallowNone)
+    try:
+        with contextlib.redirect_stderr(complaint := io.StringIO()):
+            return tyro.cli(options, prog=program, args=arguments, config=config)
+    except SystemExit as stop:
+        if not stop.code:
+            raise
+    lines = re.sub(r"\x1b\[[\d;]*m", "", complaint.getvalue()).splitlines()
+    words = [line.strip("│ ") for line in lines if line.startswith("│")]
+    gist = " ".join(words).split("─")[0].split("For full helptext")[0]
+    raise InputError(f"{' '.join(gist.split()):.300} (see {program} --help)")
+
+
+def key_of(seed: int) -> jax.Array:
+    return jax.random.key(whole_number("seed", seed, 0, 2**32 - 1))
+
+
+def optional_fields(source: Any) -> Any:
+    """A dataclass with the fields and help of `source`, where None keeps a value as it is."""
+
+    def optional(each: Any) -> tuple[str, Any, Any]:
+        about = tyro.conf.arg(help=each.metadata["help"], help_behavior_hint="")
+        return each.name, Annotated[each.type | None, about], field(default=None)
+
+    return make_dataclass(source.__name__, map(optional, fields(source)), frozen=True)
+
+
+def given(options: Any) -> dict[str, Any]:
+    return {name: value for name, value in vars(options).items() if value is not None}
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    data: str | None = None
+    """digits, mnist, fashion_mnist, cifar10 or another TFDS name; a folder or archive of IDX or
+    CIFAR-10 files; an .npz or a CSV file. By default, the model's own data set."""
+    label: str = "label"
+    """The label column of a CSV file."""
+    test_share: float = 0.2
+    """The share held out for testing, if the data has no test set."""
+    split_seed: int = 0
+    """The seed of that split."""
+
+    def load(self, default: str) -> Any:
+        from r3jax import datasets
+
+        source = default if self.data is None else self.data
+        return datasets.load(
+            source, label=self.label, test_share=self.test_share, split_seed=self.split_seed
+        )

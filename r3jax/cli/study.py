@@ -1,0 +1,137 @@
+"""`r3jax study`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from r3jax import datasets, devices, r3net, report
+from r3jax.cli.parsing import Count, key_of
+from r3jax.errors import InputError, whole_number
+from r3jax.studies import Sparse, Sweep, sweep
+
+
+@dataclass(frozen=True)
+class Options:
+    """Measure how R3Nets change the distance between an input and a noisy copy of it.
+
+    Every combination of sigma, width, depth, weights and activation is run.
+
+    Example: r3jax study --input-dim 64 --widths 128 128 --sigma-range 0.01 100 32 --out sweep
+    """
+
+    out: Path | None = None
+    """A folder for sweep.csv, sweep.json and sweep.png. The same command resumes there."""
+    input_dim: int | None = None
+    """m. By default 16, or the size of an example of --data."""
+    widths: tuple[int, ...] | None = None
+    """n of each block of one network. By default, one block of 32."""
+    width: tuple[int, ...] | None = None
+    """Widths to compare, in place of --widths. Orthonormal families double at each block."""
+    depth: tuple[int, ...] | None = None
+    """Depths to compare, with --width."""
+    weights: tuple[str, ...] = ("gaussian",)
+    """gaussian, rademacher, bernoulli, orthonormal, dct, haar_wavelet or hadamard; the last three
+    also with random signs, as in signed_dct."""
+    p: float = r3net.Bernoulli().p
+    """The p of Bernoulli weights."""
+    activation: tuple[str, ...] = ("split",)
+    """split, or relu for the paper's control."""
+    fixed: bool = False
+    """Draw one network, in place of a new one for each sample."""
+    sigma: tuple[float, ...] | None = None
+    """Sizes of the noise. By default 0.25."""
+    sigma_range: tuple[float, float, int] | None = None
+    """In place of --sigma: the first, the last and their number, on a log scale."""
+    noise: str = "gaussian"
+    """gaussian; or fixed_norm or worst_case, whose norm is sigma."""
+    sparse_noise: int | None = None
+    """Gaussian noise in this many coordinates only."""
+    sparse_inputs: int | None = None
+    """Inputs with this many non-zeros."""
+    basis: str | None = None
+    """dct, haar_wavelet or hadamard: the basis in which those two are sparse."""
+    data: str | None = None
+    """Take inputs from a data set's training examples, scaled to [0, 1]. See r3jax train."""
+    label: str = "label"
+    """The label column of a CSV file."""
+    samples: Count = 100_000
+    """Samples at each point; with --stderr, the most."""
+    stderr: float | None = None
+    """Stop a point once --quantity has this standard error."""
+    quantity: str = "gain"
+    """gain, distortion, contraction, kappa, flips or expanded."""
+    min_samples: Count = 10_000
+    """With --stderr, no point stops earlier."""
+    chunk_size: int | None = None
+    """Samples computed at once. By default it is sized from the network."""
+    seed: int = 0
+
+
+def run(options: Options) -> None:
+    passed_on = (
+        "out",
+        "width",
+        "depth",
+        "activation",
+        "fixed",
+        "samples",
+        "stderr",
+        "quantity",
+        "min_samples",
+        "chunk_size",
+    )
+    result = sweep(
+        key_of(options.seed),
+        sigma=_sigmas(options),
+        widths=options.widths or (None if options.width else (32,)),
+        weights=[
+            r3net.Bernoulli(options.p) if name == "bernoulli" else name for name in options.weights
+        ],
+        **_pairs(options),
+        **{name: getattr(options, name) for name in passed_on},
+    )
+    if devices.is_main_host():
+        print(report.markdown(_last_layers(result)))
+        if options.out:
+            report.save_figure(report.plot_sweep(result), options.out / "sweep.png")
+            print(f"\nWrote {options.out / 'sweep.csv'}, which has every layer, and sweep.png.")
+
+
+def _sigmas(options: Options) -> Any:
+    if options.sigma_range is None:
+        return 0.25 if options.sigma is None else options.sigma
+    first, last, count = options.sigma_range
+    if options.sigma or not (first > 0 and last > 0):
+        raise InputError("give --sigma, or --sigma-range with two positive ends")
+    return np.geomspace(first, last, whole_number("the number of sigmas", count, maximum=10**5))
+
+
+def _pairs(options: Options) -> dict[str, Any]:
+    sparse = {"inputs": options.sparse_inputs, "noise": options.sparse_noise}
+    chosen = {
+        name: Sparse(count, options.basis) for name, count in sparse.items() if count is not None
+    }
+    if options.basis and not chosen:
+        raise InputError("--basis needs --sparse-inputs or --sparse-noise")
+    if ("noise" in chosen and options.noise != "gaussian") or ("inputs" in chosen and options.data):
+        raise InputError(
+            "--sparse-noise replaces --noise, and --sparse-inputs --data: give one of each"
+        )
+    pairs = {"input_dim": options.input_dim, "noise": options.noise} | chosen
+    if options.data is None:
+        return pairs | {"input_dim": 16 if options.input_dim is None else options.input_dim}
+    data = datasets.load(options.data, label=options.label)
+    return pairs | {"inputs": data.scaling.apply(data.train.x)}
+
+
+def _last_layers(result: Sweep) -> list[dict[str, Any]]:
+    points: dict[tuple[Any, ...], dict[str, Any]] = {}
+    for row in (row for row in result.rows if row["layer"] == row["depth"]):
+        names = {name: row[name] for name in ("weights", "activation", "width", "depth")}
+        names |= {"sigma": f"{row['sigma']:.4g}", "samples": f"{row['samples']:,}"}
+        cells = points.setdefault((*names.values(), row["sigma"]), names)
+        error = f" ± {row['stderr']:.1g}" if row["quantity"] == "gain" else ""
+        cells[row["quantity"]] = f"{row['mean']:.5g}{error}"
+    return list(points.values())

@@ -1,0 +1,67 @@
+"""`r3jax train`."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tyro.conf import Positional
+
+from r3jax import devices, report
+from r3jax.cli.parsing import DataOptions, given, optional_fields
+from r3jax.training import Architecture, Recipe, named_recipe, train
+from r3jax.training.tables import POSTER_DATA
+
+if TYPE_CHECKING:
+    RecipeChanges = Any
+else:
+    RecipeChanges = optional_fields(Recipe)
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    model: Positional[str]
+    """mnist-mlp, mnist-cnn or cifar10-cnn."""
+    recipe: str = "tuned"
+    """tuned, or paper for the poster's settings. Any of its values can be changed below."""
+    hidden: tuple[int, ...] | None = None
+    """The widths of the hidden RNLs and FCLs. By default, the poster's."""
+    source: DataOptions = field(default_factory=DataOptions)
+    changes: RecipeChanges = field(default_factory=RecipeChanges)
+
+
+@dataclass(frozen=True)
+class Options(ModelOptions):
+    """Train one of the poster's models, with any mix of RNLs and fully connected layers (FCL).
+
+    Example: r3jax train mnist-mlp --layers rnl fcl rnl --data digits --out runs/first
+    """
+
+    layers: tuple[str, ...] | None = None
+    """rnl or fcl for each layer after the convolutions. By default, all rnl."""
+    out: Path | None = None
+    """A folder for checkpoints, metrics.csv, curves.png and result.json. The same command resumes there."""
+    stop_after: int | None = None
+    """Pause once this many epochs are done, with the schedule unchanged."""
+    seed: int = 0
+
+
+def run(options: Options) -> None:
+    model = Architecture(options.model, options.layers, options.hidden)
+    recipe = named_recipe(options.recipe, options.model, **given(options.changes))
+    data = options.source.load(POSTER_DATA[options.model])
+    trained = train(
+        model, data, recipe, seed=options.seed, out=options.out, stop_after=options.stop_after
+    )
+    if not devices.is_main_host():
+        return
+    if options.out:
+        report.save_figure(report.plot_curves(trained.history), options.out / "curves.png")
+    if trained.finished:
+        print(f"Test accuracy: {trained.test_accuracy:.2%} of {len(data.test.y):,} examples.")
+    else:
+        print(f"Paused after epoch {len(trained.history)} of {recipe.epochs}.")
+    print(
+        f"The run is in {options.out}."
+        if options.out
+        else "Nothing was saved: --out keeps the model."
+    )
