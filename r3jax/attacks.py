@@ -45,5 +45,5 @@ def maximise(
         return (allowed(point + length * unit(gradient)), best, record.astype(point.dtype)), None
 
     start = allowed(start)
-    state = (start, start, jnp.array(-jnp.inf, start.dtype))
+    state: tuple[jax.Array, ...] = (start, start, jnp.array(-jnp.inf, start.dtype))
     return lax.scan(step, state, jnp.linspace(0, 1, steps + 1))[0][1]

@@ -1,6 +1,8 @@
 """The devices: their mesh and memory, and the start of a job on several hosts."""
 
 import os
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import jax
@@ -90,10 +92,12 @@ def check_fits(what: str, size: float, advice: str) -> None:
     """Refuse a job of `size` bytes that the device cannot hold."""
     if size > (limit := memory()):
         raise InputError(
-            f"{what} needs {size / 2**30:,.1f} GiB, and the device has {limit / 2**30:.1f}: {advice}"
+            f"{what} needs {size / 2**30:,.1f} GiB, and a device has {limit / 2**30:.1f}: {advice}"
         )
 
 
-def wide_vectors() -> dict[str, Any]:
-    """Options for an outermost `jit`. XLA leaves half of an AVX-512 register idle by default."""
-    return {"xla_cpu_prefer_vector_width": 512} if on_cpu() else {}
+@cache
+def outermost_jit(function: Callable[..., Any], **options: Any) -> Any:
+    """`jax.jit` for a call from plain Python, where XLA can be told to use all of AVX-512."""
+    wide = {"xla_cpu_prefer_vector_width": 512} if on_cpu() else None
+    return jax.jit(function, compiler_options=wide, **options)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from r3jax import devices, report, storage
 from r3jax.cli.parsing import given
@@ -20,12 +21,16 @@ class Options(ModelOptions):
 
     seeds: tuple[int, ...] = (0, 1, 2)
     out: Path | None = None
-    """A folder for the runs and for table.md, .tex, .csv, .png and .json. Finished runs are skipped."""
+    """A folder for the runs, which are skipped once finished, and the table in five formats."""
 
 
 def run(options: Options) -> None:
     data = options.source.load(POSTER_DATA[one_of("model", options.model, POSTER_DATA)])
-    settings = {"seeds": options.seeds, "hidden": options.hidden, "out": options.out}
+    settings: dict[str, Any] = {
+        "seeds": options.seeds,
+        "hidden": options.hidden,
+        "out": options.out,
+    }
     show(
         run_table(options.model, data, options.recipe, **settings, **given(options.changes)),
         options.out,

@@ -39,7 +39,7 @@ class Options(ModelOptions):
     layers: tuple[str, ...] | None = None
     """rnl or fcl for each layer after the convolutions. By default, all rnl."""
     out: Path | None = None
-    """A folder for checkpoints, metrics.csv, curves.png and result.json. The same command resumes there."""
+    """A folder for checkpoints, metrics and result.json. The same command resumes there."""
     stop_after: int | None = None
     """Pause once this many epochs are done, with the schedule unchanged."""
     seed: int = 0

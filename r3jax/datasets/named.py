@@ -70,7 +70,7 @@ def read_tfds(name: str) -> Dataset:
         raise InputError(
             f"TFDS cannot prepare {name} ({first_line(error):.200}): mend that, or save it as .npz"
         ) from error
-    if held_out and np.min(held_out[1]) < 0:  # a competition's hidden labels
+    if held_out and np.asarray(held_out[1]).min() < 0:  # a competition's hidden labels
         held_out = None
     is_pixels = np.asarray(train[0]).dtype == np.uint8
     return assemble(name, train, held_out, scaling=PIXELS if is_pixels else None)

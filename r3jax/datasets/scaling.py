@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 class Scaling(NamedTuple):
     """(x − offset) / scale, with one value for all features or one for each."""
 
-    offset: ArrayLike = 0.0
-    scale: ArrayLike = 1.0
+    offset: np.ndarray | float = 0.0
+    scale: np.ndarray | float = 1.0
 
     def apply(self, x: ArrayLike) -> np.ndarray:
         """Scaled float32 features."""
         # In float64 first: a feature such as a timestamp has no digits left in float32.
-        shifted = np.subtract(x, self.offset, dtype=np.float64)
+        shifted = np.subtract(np.asarray(x), self.offset, dtype=np.float64)
         return np.divide(shifted, self.scale, out=shifted).astype(np.float32)
 
     def compact(self, x: np.ndarray) -> np.ndarray:

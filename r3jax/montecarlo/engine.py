@@ -1,9 +1,9 @@
 """Run a sampler over a range of sample indices, in constant memory, on all devices."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial, reduce
+from functools import partial, reduce
 from typing import Any
 
 import jax
@@ -33,7 +33,9 @@ def sample_key(key: jax.Array, index: ArrayLike) -> jax.Array:
     return _key_of(as_key(key), *_index_words(index))
 
 
-def draw(sampler: Sampler, key: jax.Array, indices: ArrayLike, *, chunk_size: int = 1024) -> Any:
+def draw(
+    sampler: Sampler, key: jax.Array, indices: ArrayLike | Sequence[int], *, chunk_size: int = 1024
+) -> Any:
     """The sampler's raw values at the given indices, whose axes come first."""
     high, low = _index_words(indices)
     chunk_size = min(whole_number("chunk_size", chunk_size), max(low.size, 1))
@@ -79,7 +81,9 @@ def estimate_eagerly(
     calls = workers * math.ceil(samples / (most * workers))
     size = chunk_size * math.ceil(samples / (calls * chunk_size))
     shape = (None, min(max(_BLOCK // chunk_size, 1), chunks_a_call), chunk_size)
-    traced = _eager_jit().trace(sampler, key, _ranges(0, 1), shape)
+    traced = devices.outermost_jit(_estimate, static_argnums=3).trace(
+        sampler, key, _ranges(0, 1), shape
+    )
     program = traced.lower().compile()
 
     def part(first: int) -> Any:
@@ -162,11 +166,6 @@ def _estimate(
 
 
 _estimate_fixed = jax.jit(_estimate, static_argnums=3)
-
-
-@cache
-def _eager_jit() -> Any:
-    return jax.jit(_estimate, static_argnums=3, compiler_options=devices.wide_vectors())
 
 
 def _on_one_device(

@@ -1,6 +1,7 @@
 """Summaries of samples: fixed in size, and the same however the samples were grouped."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -72,7 +73,7 @@ class Summary:
         """The number of samples, exactly. It is read on the host, so not under `jit`."""
         return self.n.exact().astype(np.int64)
 
-    def quantile(self, p: ArrayLike) -> jax.Array:
+    def quantile(self, p: ArrayLike | Sequence[float]) -> jax.Array:
         """The value below which a share `p` lies. The axes of `p` come last.
 
         It is within `QUANTILE_ERROR` (0.78%) of the samples' own quantile. Bins cover the values
@@ -84,7 +85,7 @@ class Summary:
         return _quantile(self, shares)
 
     def histogram(self, most: int = 100) -> tuple[np.ndarray, np.ndarray]:
-        """(counts, edges), as from `numpy.histogram`, in at most `most` bins that widen with size."""
+        """(counts, edges), as from `numpy.histogram`, in at most `most` widening bins."""
         counts = self.bins.exact().astype(np.int64)
         if counts.ndim > 1:
             raise InputError("this summary holds an array of quantities: pick one with [index]")

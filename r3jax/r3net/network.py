@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import jax
@@ -18,7 +19,7 @@ from r3jax.r3net.splitter import activate, activate_pair, outputs_per_unit, sign
 from r3jax.r3net.vectors import as_pair, as_vectors, scale_of, squared_norm
 from r3jax.r3net.weights import FastWeights, Weights, multiply, solve
 
-Params = tuple[Weights, ...]  # one for each block; your own n × m matrices will do
+Params = Sequence[Any]  # each block's weights: `FastWeights`, or an n × m matrix of any kind
 
 MAX_DEPTH = 1024
 
@@ -78,7 +79,7 @@ def invert(params: Params, y: ArrayLike) -> jax.Array:
     for number, (n, m) in enumerate((w.shape for w in params), start=1):
         if n < m:
             raise InputError(
-                f"block {number} maps {m} inputs to {n} units, so it has no inverse: widen it to {m}"
+                f"block {number} maps {m} inputs to {n} units, so it has no inverse: widen it"
             )
     return _invert(params, as_vectors("y", y, 2 * params[-1].shape[0]))
 
@@ -104,7 +105,7 @@ def drawing_bytes(family: Family, shapes: Sequence[tuple[int, int]]) -> int:
     return sum(sizes) + 2 * max(sizes)
 
 
-def checked(params: Any, activation: str) -> Params:
+def checked(params: Any, activation: str) -> tuple[Weights, ...]:
     """`params` as a tuple of weights that fit together."""
     blocks = params if isinstance(params, list | tuple) else [params]
     blocks = tuple(
@@ -112,7 +113,7 @@ def checked(params: Any, activation: str) -> Params:
     )
     if not blocks or any(len(w.shape) != 2 for w in blocks):
         raise InputError("params must be a sequence of n × m matrices, as r3net.init gives")
-    for number, (before, w) in enumerate(zip(blocks, blocks[1:], strict=False), start=2):
+    for number, (before, w) in enumerate(pairwise(blocks), start=2):
         if w.shape[1] != (size := outputs_per_unit(activation) * before.shape[0]):
             raise InputError(
                 f"block {number} takes {w.shape[1]} inputs, but gets {size} with activation "

@@ -41,7 +41,7 @@ def activate(z: jax.Array, activation: str) -> jax.Array:
 
 
 def output_changes(z: jax.Array, dz: jax.Array, activation: str) -> list[jax.Array]:
-    """The halves of activate(z + dz) − activate(z). A unit that keeps its sign passes dz exactly."""
+    """The halves of activate(z + dz) − activate(z). An unflipped unit passes dz exactly."""
     moved = z + dz
     before, after = z < 0, moved < 0
     halves = [

@@ -59,7 +59,7 @@ def dct(x: jax.Array) -> jax.Array:
 
 @_on_rows(2**17)
 def haar_wavelet(x: jax.Array) -> jax.Array:
-    """The Haar transform: the scaled mean, then details from coarse to fine. n is a power of two."""
+    """The Haar transform: the scaled mean, then ever finer details. n is a power of two."""
     check_power_of_two("haar_wavelet", x.shape[-1])
     details: list[jax.Array] = []
     while x.shape[-1] > 1:

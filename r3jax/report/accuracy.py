@@ -106,7 +106,8 @@ def _setting(table: "Table") -> str:
 
 
 def _caption(table: "Table") -> str:
-    return f"Test accuracy (%) of {_setting(table)}. The poster's figures are for {table.poster_setting}."
+    poster = f"The poster's figures are for {table.poster_setting}."
+    return f"Test accuracy (%) of {_setting(table)}. {poster}"
 
 
 def _cells(table: "Table") -> list[dict[str, Any]]:

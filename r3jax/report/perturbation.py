@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.colors import LogNorm
+from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -56,7 +56,6 @@ def plot_figure1(clouds: Sequence["Cloud"]) -> Figure:
             transform=panel.transAxes,
             va="top",
             fontsize=9,
-            bbox={"fc": "white", "ec": "none", "alpha": 0.8, "pad": 1},
         )
     for panel in panels:
         if not panel.has_data():
@@ -158,7 +157,7 @@ def plot_histogram(summaries: Mapping[str, "Summary"]) -> Figure:
 
 def _pale_to_blue() -> Any:
     # Plain "Blues" starts at white, where the single points of the tails would vanish.
-    return colormaps["Blues"].from_list("density", colormaps["Blues"](np.linspace(0.25, 1, 8)))
+    return LinearSegmentedColormap.from_list("density", colormaps["Blues"](np.linspace(0.25, 1, 8)))
 
 
 def _label(name: str, value: Any) -> str:

@@ -6,7 +6,8 @@ Sampling can refute a bound but not prove one; docs/mathematics.md has the proof
 
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -81,7 +82,7 @@ def _claim(name: str, statement: str) -> Callable[[Callable[[_Lab], Finding]], N
     return lambda experiment: _EXPERIMENTS.append((name, statement, experiment))
 
 
-def check_claims(key: jax.Array, samples: int = 10**5) -> Iterator[Claim]:
+def check_claims(key: jax.Array, samples: float = 10**5) -> Iterator[Claim]:
     """Run every experiment, and yield each verdict as it comes."""
     lab = _Lab(as_key(key), whole_number("samples", samples, minimum=1000, maximum=10**7))
     for name, statement, experiment in _EXPERIMENTS:
@@ -131,7 +132,7 @@ def _(lab: _Lab) -> Finding:
     counts, size = _nonzeros(lab, "relu")
     return (
         counts.mean() < size,
-        f"{counts.mean():.1f} of {size} outputs are non-zero on average, and at most {counts.max()}",
+        f"{counts.mean():.1f} of {size} outputs are non-zero on average, at most {counts.max()}",
     )
 
 
@@ -193,7 +194,7 @@ def _(lab: _Lab) -> Finding:
     counts, size = _nonzeros(lab, "split")
     return counts.max() < size, (
         f"ν is {counts.max()} of {size}, for which the width rule asks for "
-        f"{r3net.width_rule(counts.max(), size, constant=1)} units even with constant 1: widths grow"
+        f"{r3net.width_rule(counts.max(), size, constant=1)} units even at constant 1: widths grow"
     )
 
 
@@ -221,14 +222,12 @@ def _(lab: _Lab) -> Finding:
         for name in ("gaussian", "rademacher", "bernoulli")
     }
     found = {name: float(r3net.isometry_constant(w, 4)) for name, w in matrices.items()}
-    ones = np.asarray(matrices["bernoulli"]) > 0
-    uncentred = r3net.isometry_constant(
-        ones / np.sqrt(n * r3net.Bernoulli().p * (1 - r3net.Bernoulli().p)), 4
-    )
+    ones, p = matrices["bernoulli"] > 0, r3net.Bernoulli().p
+    uncentred = r3net.isometry_constant(ones / np.sqrt(n * p * (1 - p)), 4)
     listed = ", ".join(f"{delta:.2f} for {name}" for name, delta in found.items())
     return (
         max(found.values()) < 1,
-        f"the exact δ of order 4 at {n} × 24 is {listed}, and {uncentred:.2f} for uncentred Bernoulli",
+        f"the exact δ of order 4 at {n} × 24 is {listed}, and {uncentred:.2f} without centring",
     )
 
 
@@ -266,7 +265,7 @@ def _(lab: _Lab) -> Finding:
 
 @_claim("Theorem 1 as eq. 1", "That makes the chain robust in the sense of eq. 1, with B ≤ 1.")
 def _(lab: _Lab) -> Finding:
-    inputs = {"inputs": Sparse(2), "noise": Sparse(2)}
+    inputs: dict[str, Any] = {"inputs": Sparse(2), "noise": Sparse(2)}
     result = study(
         lab.key, sigma=SIGMA, samples=lab.samples, input_dim=16, widths=(128, 256), **inputs
     )
@@ -325,7 +324,7 @@ def _(lab: _Lab) -> Finding:
     for reading in list(READINGS)[:2]:
         clouds = [lab.clouds[reading, width] for width in WIDTHS]
         # m = 2n and m = n are the first two widths; n = 2m is the last.
-        for narrow, wide in zip(clouds, clouds[1:], strict=False):
+        for narrow, wide in pairwise(clouds):
             holds |= narrow["mean_gain"] - wide["mean_gain"] > 4 * np.hypot(
                 narrow["stderr"], wide["stderr"]
             )

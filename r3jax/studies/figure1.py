@@ -39,7 +39,7 @@ class Cloud(NamedTuple):
         return {name: value for name, value in self._asdict().items() if not np.ndim(value)}
 
 
-def figure1(key: jax.Array, samples: int = 10**5) -> list[Cloud]:
+def figure1(key: jax.Array, samples: float = 10**5) -> list[Cloud]:
     """One block with m = 16 and σ = 0.25, and a new W for each sample."""
     key, samples = as_key(key), whole_number("samples", samples, minimum=2, maximum=10**7)
     return [

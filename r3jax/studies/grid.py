@@ -93,7 +93,7 @@ def identity(setting: Setting, plan: Plan, key: jax.Array, sigma: jax.Array) -> 
 
 
 def closed_forms(plan: Plan, sigma: float) -> dict[str, list[float]]:
-    """Mean gain and flips at each block, where they are known: exact at the first, then a wide limit."""
+    """Mean gain and flips at each block, if known: exact at the first, then a wide limit."""
     if not (
         plan.family
         and plan.family.is_isotropic

@@ -73,7 +73,9 @@ class Study:
         return _Layers(self.blocks, self.blocks.gain.min.shape[-1] if self.blocks else 0)
 
 
-def sample(key: jax.Array, indices: ArrayLike, *, sigma: ArrayLike, **setting: Any) -> Samples:
+def sample(
+    key: jax.Array, indices: ArrayLike | Sequence[int], *, sigma: ArrayLike, **setting: Any
+) -> Samples:
     """The raw samples that a study with the same key, σ and `Setting` has at these indices."""
     key, plan = _planned(key, setting)
     chunk_size = limits.pace(plan, None).chunk_size

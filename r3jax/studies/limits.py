@@ -53,7 +53,7 @@ def _chunk_size(plan: Plan, size: int, wanted: int | None) -> int:
 
 
 def checked_sigma(plan: Plan, key: jax.Array, sigma: Any) -> jax.Array:
-    """Refuse a σ that cannot be resolved. Under `jit` or `vmap` it becomes NaN, as do the results."""
+    """Refuse a σ that cannot be resolved. Under `jit` or `vmap` it and the results become NaN."""
     if np.ndim(sigma) or isinstance(sigma, str) or sigma is None:
         raise InputError(
             f"sigma must be one number, not {sigma!r:.40}: use r3jax.sweep or jax.vmap for several"

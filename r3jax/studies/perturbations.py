@@ -19,7 +19,7 @@ from r3jax.r3net.sparsity import random_support
 class Sparse:
     """`nonzeros` standard normals at random places, as an input or as noise.
 
-    With a `basis` (dct, haar_wavelet or hadamard), it is that transform of the vector that is sparse.
+    With a `basis` (dct, haar_wavelet or hadamard), that transform of the vector is sparse.
     """
 
     nonzeros: int

@@ -43,7 +43,8 @@ def _convolve_backward(
         some_x, some_dy = (lax.dynamic_slice_in_dim(each, group * size, size) for each in (x, dy))
         swapped = some_x.transpose(3, 1, 2, 0), some_dy.transpose(1, 2, 0, 3)
         flat = lax.optimization_barrier([each.ravel() for each in swapped])
-        return total + _convolve(*map(jnp.reshape, flat, map(jnp.shape, swapped)), pad)
+        image, window = map(jnp.reshape, flat, map(jnp.shape, swapped))
+        return total + _convolve(image, window, pad)
 
     zeros = jnp.zeros_like(kernel, jnp.float32).transpose(2, 0, 1, 3)
     total = lax.fori_loop(0, len(x) // size, add_group, zeros)

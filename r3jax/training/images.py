@@ -4,6 +4,7 @@ import math
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 from r3jax.errors import InputError
 
@@ -28,14 +29,16 @@ def as_images(x: jax.Array) -> jax.Array:
     )
 
 
-def augment(key: jax.Array, x: jax.Array, *, flip: bool, shift: int) -> jax.Array:
+def augment(
+    key: jax.Array, x: jax.Array, *, flip: bool, shift: int, moving: ArrayLike = True
+) -> jax.Array:
     """Mirror and move each image at random, repeating its edge. The layout of `x` is kept."""
     if not flip and not shift:
         return x
     images = as_images(x)
     count, height, width, _ = images.shape
     flip_key, shift_key = jax.random.split(key)
-    down, right = jax.random.randint(shift_key, (2, count, 1), -shift, shift + 1)
+    down, right = moving * jax.random.randint(shift_key, (2, count, 1), -shift, shift + 1)
     rows = jnp.clip(jnp.arange(height)[None] + down, 0, height - 1)
     columns = jnp.clip(jnp.arange(width)[None] + right, 0, width - 1)
     if flip:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import jax
@@ -126,7 +127,7 @@ class Classifier(nnx.Module):
             stages.append(ConvStage(shape, channels, plan.pad_first, recipe.conv_dropout, rngs))
             shape = stages[-1].out_shape
         sizes = (math.prod(shape), *architecture.hidden, classes)
-        if (count := sum(m * n for m, n in zip(sizes, sizes[1:], strict=False))) > MAX_PARAMETERS:
+        if (count := sum(m * n for m, n in pairwise(sizes))) > MAX_PARAMETERS:
             raise InputError(f"the model has {count:,} weights, over the limit of 10⁹: narrow it")
 
         def layer(kind: str, m: int, n: int) -> nnx.Module:

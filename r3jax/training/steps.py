@@ -72,19 +72,19 @@ def start(job: Job, arrays: Arrays) -> State:
 
 def advance(job: Job, state: State, feed: Feed, steps: int) -> State:
     """Take `steps` steps, without waiting for the devices."""
+    compiled = partial(devices.outermost_jit, static_argnums=0, donate_argnums=1)
     if job.in_one_call:
-        return many_steps(job, state, feed, steps)
+        return compiled(_many_steps)(job, state, feed, steps)
     for _ in range(steps):
-        state = one_step(job, state, feed)
+        state = compiled(one_step)(job, state, feed)
     return state
 
 
-@partial(jax.jit, static_argnums=0, donate_argnums=1)
-def many_steps(job: Job, state: State, feed: Feed, steps: int) -> State:
+def _many_steps(job: Job, state: State, feed: Feed, steps: int) -> State:
     return jax.lax.fori_loop(0, steps, lambda _, state: one_step(job, state, feed), state)
 
 
-@partial(jax.jit, static_argnums=0, donate_argnums=1)
+@partial(jax.jit, static_argnums=0)
 def one_step(job: Job, state: State, feed: Feed) -> State:
     recipe = job.recipe
     rows = devices.split_rows(feed.order[state.step % len(feed.order)])
@@ -92,7 +92,9 @@ def one_step(job: Job, state: State, feed: Feed) -> State:
     # Filler repeats real examples, so that batch statistics stay sensible.
     rows = jnp.where(counted, rows, feed.order[0])
     key = jax.random.fold_in(jax.random.key(feed.seed), ~state.step)
-    x = as_float(augment(key, feed.x[rows], flip=recipe.flip, shift=recipe.shift))
+    x = feed.x[rows]
+    moving = state.step < (1 - recipe.still_share) * job.steps
+    x = as_float(augment(key, x, flip=recipe.flip, shift=recipe.shift, moving=moving))
     x, y = devices.split_rows((x, feed.y[rows]))
 
     def mean_loss(weights: Arrays) -> tuple[jax.Array, tuple[jax.Array, Arrays]]:

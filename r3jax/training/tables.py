@@ -69,7 +69,7 @@ class Table:
         return f"{POSTER_DATA[self.model]}, {epochs} epochs"
 
     def verdicts(self) -> list[str]:
-        """Judge the poster's conclusion: mixes do as well or better, especially with the RNL last."""
+        """Judge the poster's conclusion: mixes do as well or better, above all with an RNL last."""
         plain = next(row for row in self.rows if "rnl" not in row.layers)
         mixes = [row for row in self.rows if len(set(row.layers)) == 2]
         best = max(mixes, key=lambda row: row.mean)
