@@ -46,9 +46,7 @@ def plot_figure1(clouds: Sequence["Cloud"]) -> Figure:
         (fit,) = panel.plot(
             ends, cloud.slope * ends + cloud.intercept, "--", color=COLOURS[1], linewidth=1.6
         )
-        facts = (
-            f"$n$ = {cloud.width}\n{cloud.share_above:.1%} above the line\nslope {cloud.slope:.3f}"
-        )
+        facts = f"$n$ = {cloud.width}\n{cloud.share_above:.1%} above\nslope {cloud.slope:.3f}"
         panel.text(
             0.04,
             0.97,

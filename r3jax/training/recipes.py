@@ -53,6 +53,7 @@ class Recipe:
     logit_power: float = _setting(4.0, "A last RNL's logits are power * log A; with 0, A itself.")
     flip: bool = _setting(False, "Mirror half of the images, left to right.")
     shift: int = _setting(0, "Move images by up to this many pixels, repeating the edge.")
+    still_share: float = _setting(0.0, "Share of the steps, at the end, without the shifts.")
     validation: float = _setting(0.0, "Share of the training set held out for validation.")
     dtype: str = _setting("float32", "float32 or bfloat16, for the layers' arithmetic.")
 

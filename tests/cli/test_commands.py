@@ -1,0 +1,74 @@
+import json
+
+import pytest
+
+from r3jax.cli import COMMANDS, main
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_help_has_an_example(command, capsys):
+    with pytest.raises(SystemExit) as stop:
+        main([command, "--help"])
+    assert not stop.value.code and f"Example: r3jax {command}" in capsys.readouterr().out
+
+
+def test_the_top_help_loads_no_jax(run_python):
+    code = "import sys, r3jax.cli; r3jax.cli.main(['--help']); print('jax' in sys.modules)"
+    assert run_python("-c", code).split()[-1] == "False"
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("frobnicate", "unknown command"),
+        ("study --sigma -1", "sigma must be positive"),
+        ("study --weights orthonormal --widths 8", "n ≥ m"),
+        ("study --samples many", "--samples"),
+        ("study --bogus", "--bogus"),
+        ("figure1 --out file/below", "file"),
+        ("train", "mnist-mlp"),
+        ("train resnet --data digits", "unknown model"),
+        ("train mnist-mlp --layers rnl lstm rnl --data digits", "unknown layer"),
+        ("train mnist-mlp --data no/such/folder", "does not exist"),
+        ("train mnist-mlp --data digits --epochs 0", "epochs"),
+        ("evaluate . --data digits", "run.json is missing"),
+    ],
+)
+def test_bad_input_gets_one_line(line, cause, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "file").touch()
+    assert main(line.split()) in (1, 2)
+    (message,) = capsys.readouterr().err.splitlines()
+    assert message.startswith("r3jax: ") and cause in message
+
+
+def test_train_then_evaluate(tmp_path, capsys):
+    out = str(tmp_path / "with space")
+    options = "--layers rnl fcl --hidden 16 --data digits --epochs 2 --recipe paper --no-flip --out"
+    assert main(["train", "mnist-mlp", *options.split(), out]) == 0
+    result = json.loads((tmp_path / "with space/result.json").read_text())
+    assert result["settings"]["recipe"]["optimiser"] == "rmsprop"
+    assert (tmp_path / "with space/curves.png").exists()
+    capsys.readouterr()
+    assert main(["evaluate", out, "--data", "digits"]) == 0
+    assert f"{result['test_accuracy']:.2%} of {result['test_examples']}" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_the_demo(tmp_path, capsys):
+    assert main(["demo", "--out", str(tmp_path)]) == 0
+    expected = {"figure1.png", "figure1.pdf", "table.md", "table.tex", "table.csv", "table.png"}
+    assert expected <= {path.name for path in tmp_path.iterdir()}
+    shares = [
+        panel["share_above"]
+        for panel in json.loads((tmp_path / "figure1.json").read_text())["panels"]
+    ]
+    assert shares == pytest.approx([0.394, 0.397, 0.387, 0.093, 0.044, 0.010, 0, 0], abs=0.007)
+    assert f"{shares[0]:.1%}" in capsys.readouterr().out
+    assert (
+        min(
+            row["accuracies"][0]
+            for row in json.loads((tmp_path / "table.json").read_text())["rows"]
+        )
+        > 95
+    )

@@ -1,0 +1,115 @@
+import json
+import time
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+
+import r3jax
+from r3jax import InputError, montecarlo
+from r3jax.studies import load_sweep
+
+BLOCK = {"input_dim": 16, "widths": (32,), "progress": False}
+COMMAND = ("-m", "r3jax", "study", "--widths", 8, 8, "--sigma", 0.1, 2)
+
+
+def test_a_grid_gives_a_tidy_table_of_studies(key, tmp_path):
+    grid = {"sigma": [0.1, 1.0], "width": 4, "depth": [1, 2], "weights": ["gaussian", "signed_dct"]}
+    result = r3jax.sweep(key, samples=5000, input_dim=4, out=tmp_path, progress=False, **grid)
+    frame = result.frame.set_index(["weights", "depth", "sigma", "layer", "quantity"])
+    assert frame.index.is_unique and len(frame) == 2 * 2 * (6 + 11)
+    assert frame.loc["signed_dct", 2, 1.0, 2, "gain"].widths == "4 8"
+    row = frame.loc["gaussian", 2, 1.0, 1, "gain"]
+    alone = r3jax.study(key, sigma=1.0, samples=5000, input_dim=4, widths=(4, 4)).layers[0].gain
+    assert (row["mean"], row["median"]) == pytest.approx((alone.mean, alone.quantile(0.5)))
+    assert abs(row["mean"] - row.closed_form) < 4 * row.stderr
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "sweep.csv")["mean"], result.frame["mean"])
+    assert load_sweep(tmp_path).rows == result.rows
+
+
+def test_a_sweep_over_sigma_traces_its_sampler_no_more_than_one_point(key):
+    def traces(sigma):
+        calls = []
+        r3jax.sweep(
+            key, sigma=sigma, samples=100, noise=lambda key, x: calls.append(1) or x, **BLOCK
+        )
+        return len(calls)
+
+    assert traces([0.1, 0.2, 0.3, 0.4]) == traces(0.1)
+
+
+def test_stopping_depends_on_counts_alone(key):
+    rule = {"sigma": 1.0, "samples": 10**8, "stderr": 5e-4, "quantity": "kappa"} | BLOCK
+    rows = [
+        r3jax.sweep(key, chunk_size=size, **rule).frame.set_index("quantity").loc["kappa"]
+        for size in (None, 37)
+    ]
+    assert rows[0].samples == rows[1].samples
+    assert 5e-4 / 2**0.25 < rows[0].stderr <= 5e-4
+
+
+def test_an_event_not_yet_seen_does_not_stop_a_sweep(key):
+    frame = r3jax.sweep(
+        key, sigma=1e-12, samples=10**7, stderr=1e-5, quantity="flips", **BLOCK
+    ).frame
+    assert frame.set_index("quantity").loc["flips", "max"] == 0
+    assert 10**5 <= frame.samples[0] < 10**7
+
+
+def test_an_interrupted_sweep_resumes_inside_a_point(key, tmp_path, monkeypatch):
+    settings = {"sigma": [0.1, 1.0], "samples": 30_000, "stderr": 1e-4} | BLOCK
+    expected, real, starts = r3jax.sweep(key, **settings), montecarlo.estimate_eagerly, []
+
+    def failing(*arguments, start, **options):
+        starts.append(start)
+        if len(starts) == 7:
+            raise KeyboardInterrupt
+        return real(*arguments, start=start, **options)
+
+    monkeypatch.setattr(montecarlo, "estimate_eagerly", failing)
+    with pytest.raises(KeyboardInterrupt):
+        r3jax.sweep(key, out=tmp_path, **settings)
+    assert r3jax.sweep(key, out=tmp_path, **settings).rows == expected.rows
+    assert starts[7] == starts[6] > 0
+
+
+def test_a_folder_with_another_sweep_is_left_alone(key, tmp_path):
+    settings = {"sigma": 1, "samples": 10, "input_dim": 3, "out": tmp_path, "progress": False}
+    r3jax.sweep(key, network=lambda x: 2 * x, **settings)
+    before = (tmp_path / "sweep.json").read_bytes()
+    for other_key, function in ((jax.random.key(1), lambda x: 2 * x), (key, lambda x: 3 * x)):
+        with pytest.raises(InputError, match="different sweep"):
+            r3jax.sweep(other_key, network=function, **settings)
+    assert (tmp_path / "sweep.json").read_bytes() == before
+
+
+@pytest.mark.slow
+def test_a_killed_sweep_ends_with_the_same_table(tmp_path, start_python, run_python):
+    command, record = (*COMMAND, "--samples", 1.5e7, "--out"), tmp_path / "killed/sweep.json"
+    (process,) = start_python(*command, record.parent)
+    while process.poll() is None:
+        saved = json.loads(record.read_text()) if record.exists() else {}
+        if saved.get("done") or saved.get("points"):
+            process.kill()
+        time.sleep(0.02)
+    for name in ("killed", "whole"):
+        run_python(*command, tmp_path / name)
+    assert (tmp_path / "killed/sweep.csv").read_text() == (tmp_path / "whole/sweep.csv").read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("machines", [{"devices": 4}, {"hosts": 2}])
+def test_devices_and_hosts_change_only_the_rounding(key, tmp_path, run_python, machines):
+    run_python(*COMMAND, "--samples", 50_003, "--out", tmp_path, **machines)
+    assert json.loads((tmp_path / "sweep.json").read_text())["device"]["count"] == max(
+        machines.values()
+    )
+    expected = r3jax.sweep(
+        key, sigma=[0.1, 2.0], samples=50_003, input_dim=16, widths=(8, 8), progress=False
+    )
+    pd.testing.assert_frame_equal(load_sweep(tmp_path).frame, expected.frame, rtol=1e-3)
+    np.testing.assert_allclose(
+        load_sweep(tmp_path).frame["mean"], expected.frame["mean"], rtol=1e-5
+    )
+    assert set(load_sweep(tmp_path).frame["count"]) == {50_003}
