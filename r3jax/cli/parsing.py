@@ -26,9 +26,9 @@ def parse(options: type[T], program: str, arguments: list[str]) -> T:
     except SystemExit as stop:
         if not stop.code:
             raise
-    lines = re.sub(r"\x1b\[[\d;]*m", "", complaint.getvalue()).splitlines()
-    words = [line.strip("│ ") for line in lines if line.startswith("│")]
-    gist = " ".join(words).split("─")[0].split("For full helptext")[0]
+    plain = re.sub(r"\x1b\[[\d;]*m|[╭╮╰╯│─]|-{3,}", "", complaint.getvalue())
+    body = plain.strip().partition("\n")[2]  # without the box's title
+    gist = re.split(r"\w+( full)? helptext", body)[0]
     raise InputError(f"{' '.join(gist.split()):.300} (see {program} --help)")
 
 

@@ -1,8 +1,11 @@
 """Data sets by name: scikit-learn's digits, and TensorFlow Datasets' catalogue."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
@@ -12,8 +15,10 @@ from r3jax.datasets.scaling import PIXELS, Scaling
 from r3jax.errors import InputError, first_line
 
 # TFDS needs TensorFlow to prepare these, so it only downloads them and we read the files.
-OFFICIAL = ("mnist", "fashion_mnist", "cifar10")
+OFFICIAL = ("mnist", "fashion_mnist", "kmnist", "cifar10")
 MAX_BYTES = 16 * 2**30
+
+_RETRIES = 3  # with TFDS's own 10, a user who is offline waits over three minutes
 
 
 def read_digits() -> Dataset:
@@ -36,7 +41,8 @@ def download_official(name: str) -> Dataset:
     )
     advice = "try again, or give a folder of the official files"
     try:
-        paths = manager.download({info.filename: url for url, info in url_infos.items()})
+        with _adapted_tfds():
+            paths = manager.download({info.filename: url for url, info in url_infos.items()})
     except tfds.download.download_manager.NonMatchingChecksumError:
         raise InputError(f"a download of {name} has the wrong checksum: {advice}") from None
     except Exception as error:  # TFDS lets through the errors of three HTTP libraries
@@ -52,7 +58,8 @@ def read_tfds(name: str) -> Dataset:
         builder = tfds.builder(name, data_dir=_cache())
         image, label = _image_and_label(name, builder.info)
         if not builder.is_prepared():
-            builder.download_and_prepare(file_format="array_record")
+            with _adapted_tfds():
+                builder.download_and_prepare(file_format="array_record")
         sources = builder.as_data_source()
         test = next((split for split in ("test", "validation") if split in sources), None)
         if "train" not in sources:
@@ -67,13 +74,36 @@ def read_tfds(name: str) -> Dataset:
             f"digits, {', '.join(OFFICIAL)}"
         ) from None
     except Exception as error:  # each builder runs its own code, and some need TensorFlow
+        fix = "pip install tensorflow" if "named 'tensorflow'" in str(error) else "mend that"
         raise InputError(
-            f"TFDS cannot prepare {name} ({first_line(error):.200}): mend that, or save it as .npz"
+            f"TFDS cannot prepare {name} ({first_line(error):.200}): {fix}, or save it as .npz"
         ) from error
     if held_out and np.asarray(held_out[1]).min() < 0:  # a competition's hidden labels
         held_out = None
     is_pixels = np.asarray(train[0]).dtype == np.uint8
     return assemble(name, train, held_out, scaling=PIXELS if is_pixels else None)
+
+
+@contextmanager
+def _adapted_tfds() -> Iterator[None]:
+    """TFDS with fewer retries, and with Pillow in place of TensorFlow to encode 8-bit images."""
+    from PIL import Image
+    from tensorflow_datasets.core.download import downloader
+    from tensorflow_datasets.core.features.image_feature import _ImageEncoder as encoder
+
+    with_tensorflow = encoder._encode_image
+
+    def encode(self: Any, image: np.ndarray) -> bytes:
+        if image.dtype != np.uint8 or self.encoding_format != "png":
+            return with_tensorflow(self, image)
+        grey = image.shape[-1] == 1
+        return self._encode_pil_image(Image.fromarray(image[..., 0] if grey else image))
+
+    with (
+        patch.object(downloader, "MAX_RETRIES", _RETRIES),
+        patch.object(encoder, "_encode_image", encode),
+    ):
+        yield
 
 
 def _cache() -> Path:

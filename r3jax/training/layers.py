@@ -1,5 +1,6 @@
 """Flax NNX layers: the Random Neural Layer, and a quick dropout."""
 
+import math
 from typing import Any
 
 import jax
@@ -89,8 +90,8 @@ class Dropout(nnx.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         if self.deterministic or not self.dropped:
             return x
-        flat = x.reshape(len(x), -1)
-        words = jax.random.bits(self.rngs(), (len(x), -(-flat.shape[1] // 4)), jnp.uint32)
-        draws = jax.lax.bitcast_convert_type(words, jnp.uint8).reshape(len(x), -1)
-        kept = draws[:, : flat.shape[1]].reshape(x.shape) >= self.dropped
+        size = math.prod(x.shape[1:])
+        words = jax.random.bits(self.rngs(), (len(x), -(-size // 4)), jnp.uint32)
+        draws = jax.lax.collapse(jax.lax.bitcast_convert_type(words, jnp.uint8), 1)
+        kept = draws[:, :size].reshape(x.shape) >= self.dropped
         return jnp.where(kept, x * (256 / (256 - self.dropped)), 0)

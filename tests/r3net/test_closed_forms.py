@@ -51,7 +51,7 @@ def test_isometry_constants(key):
     ]
     exact = r3net.isometry_constant(w, 3)
     assert exact == pytest.approx(np.abs(np.array(squares) - 1).max(), rel=1e-5)
-    assert r3net.sampled_isometry_constant(key, w, 3, 2000) == pytest.approx(exact, rel=1e-5)
+    assert r3net.sampled_isometry_constant(key, w, 3, 2000) == pytest.approx(float(exact), rel=1e-5)
     assert r3net.sampled_isometry_constant(key, w, 3, 2) < exact
     with pytest.raises(InputError, match="sampled_isometry_constant"):
         r3net.isometry_constant(np.ones((5, 784)), 10)

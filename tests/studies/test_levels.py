@@ -218,7 +218,8 @@ def test_float64_is_the_way_out(run_python):
 import jax, r3jax
 jax.config.update("jax_enable_x64", True)
 for network in ({"network": lambda x: 2 * x}, {"widths": [4], "weights": "orthonormal"}):
-    print(f"{r3jax.study(jax.random.key(0), sigma=1e-9, samples=99, input_dim=4, **network).gain.mean:.4f}")
+    result = r3jax.study(jax.random.key(0), sigma=1e-9, samples=99, input_dim=4, **network)
+    print(f"{result.gain.mean:.4f}")
 """
     assert run_python("-c", code).split()[-2:] == ["4.0000", "1.0000"]
 

@@ -22,7 +22,9 @@ def test_a_grid_gives_a_tidy_table_of_studies(key, tmp_path):
     assert frame.loc["signed_dct", 2, 1.0, 2, "gain"].widths == "4 8"
     row = frame.loc["gaussian", 2, 1.0, 1, "gain"]
     alone = r3jax.study(key, sigma=1.0, samples=5000, input_dim=4, widths=(4, 4)).layers[0].gain
-    assert (row["mean"], row["median"]) == pytest.approx((alone.mean, alone.quantile(0.5)))
+    assert (row["mean"], row["median"]) == pytest.approx(
+        (float(alone.mean), float(alone.quantile(0.5)))
+    )
     assert abs(row["mean"] - row.closed_form) < 4 * row.stderr
     np.testing.assert_allclose(pd.read_csv(tmp_path / "sweep.csv")["mean"], result.frame["mean"])
     assert load_sweep(tmp_path).rows == result.rows

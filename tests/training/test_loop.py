@@ -14,7 +14,10 @@ from r3jax.training import RNL, Architecture, DivergedError, load, train
 
 SMALL = Architecture("mnist-mlp", "rnl fcl rnl", hidden=(48, 48))
 QUICK = {"epochs": 4, "batch_size": 30, "dropout": 0.1, "progress": False}
-COMMAND = "-m r3jax train mnist-mlp --layers rnl fcl rnl --hidden 48 48 --data digits --epochs 4 --batch-size 30 --dropout 0.1"
+COMMAND = (
+    "-m r3jax train mnist-mlp --layers rnl fcl rnl --hidden 48 48 --data digits --epochs 4 "
+    "--batch-size 30 --dropout 0.1"
+)
 
 
 class Own(nnx.Module):
@@ -136,7 +139,10 @@ class Fragile(nnx.Module):
     """Gives NaN from its fifth step."""
 
     def __init__(self):
-        self.layer, self.calls = nnx.Linear(2, 2, rngs=nnx.Rngs(0)), nnx.BatchStat(np.float32(0))
+        self.layer, self.calls = (
+            nnx.Linear(2, 2, rngs=nnx.Rngs(0)),
+            nnx.BatchStat(jax.numpy.zeros(())),
+        )
 
     def __call__(self, x):
         self.calls[...] = self.calls[...] + 1
