@@ -10,7 +10,18 @@ if TYPE_CHECKING:
 
 __all__ = ["InputError", "sample", "study", "sweep"]
 
-_PARTS = ("attacks", "datasets", "montecarlo", "r3net", "report", "rnl", "studies", "training")
+_PARTS = (
+    "attacks",
+    "classifier",
+    "datasets",
+    "montecarlo",
+    "queues",
+    "r3net",
+    "report",
+    "rnl",
+    "studies",
+    "training",
+)
 
 
 def __getattr__(name: str) -> Any:

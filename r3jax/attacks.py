@@ -1,13 +1,32 @@
 """Projected gradient ascent in an ℓ₂ ball, for worst-case noise and for attacks."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
+from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
-__all__ = ["maximise", "unit"]
+from r3jax.batches import in_batches
+from r3jax.errors import InputError, real_number, whole_number
+
+__all__ = [
+    "accuracy_under_attack",
+    "accuracy_under_noise",
+    "attack",
+    "attack_in_batches",
+    "maximise",
+    "unit",
+]
+
+_BATCH_SIZE = 256
+
+Logits = Callable[[jax.Array], jax.Array]
+Box = tuple[ArrayLike, ArrayLike] | None
 
 
 def unit(x: jax.Array) -> jax.Array:
@@ -28,14 +47,14 @@ def maximise(
     """The best point that a search from `start` finds within `radius` of 0.
 
     Each step follows the gradient's direction, by a length that falls from 2 · radius to 0.
-    `project` maps a point to a smaller allowed set, after the ball. The search finds a lower
-    estimate of the maximum, never a bound on it.
+    `project` maps a point to an allowed set, before it is shrunk into the ball. The search finds
+    a lower estimate of the maximum, never a bound on it.
     """
 
     def allowed(point: jax.Array) -> jax.Array:
+        point = project(point) if project else point
         direction = unit(point)
-        point = jnp.where((point * direction).sum() > radius, radius * direction, point)
-        return project(point) if project else point
+        return jnp.where((point * direction).sum() > radius, radius * direction, point)
 
     def step(state: tuple[jax.Array, ...], share: jax.Array) -> tuple[tuple[jax.Array, ...], None]:
         point, best, record = state
@@ -47,3 +66,92 @@ def maximise(
     start = allowed(start)
     state: tuple[jax.Array, ...] = (start, start, jnp.array(-jnp.inf, start.dtype))
     return lax.scan(step, state, jnp.linspace(0, 1, steps + 1))[0][1]
+
+
+def attack(
+    model: Logits,
+    x: ArrayLike,
+    labels: ArrayLike,
+    radius: ArrayLike,
+    *,
+    steps: int = 30,
+    box: Box = None,
+) -> jax.Array:
+    """Move each example by at most `radius` in ℓ₂, to lift a rival's logit above its label's.
+
+    Args:
+        model: Any JAX function from a batch to its logits, which treats examples apart.
+        x: `[examples, ...]`.
+        labels: The position of each example's class among the logits.
+        radius: One for all examples, or one for each.
+        steps: Gradient steps.
+        box: The lowest and highest valid value of a feature, such as (0, 1) for pixels.
+    """
+    x, labels = jnp.asarray(x), jnp.asarray(labels)
+    x = x.astype(jnp.promote_types(x.dtype, jnp.float32))
+    if x.ndim < 2 or labels.shape != x.shape[:1] or jnp.shape(radius) not in ((), labels.shape):
+        raise InputError(
+            "x must be [examples, ...], with one label for each example and one radius for all or "
+            f"for each, not {list(x.shape)}, {list(labels.shape)} and {list(jnp.shape(radius))}"
+        )
+
+    if not isinstance(radius, jax.core.Tracer) and not np.all(np.asarray(radius) >= 0):
+        raise InputError("radius must be at least 0")
+    steps = whole_number("steps", steps)
+
+    def on_one(x: jax.Array, label: jax.Array, radius: jax.Array) -> jax.Array:
+        def lead_of_rival(delta: jax.Array) -> jax.Array:
+            logits = model((x + delta)[None])[0]
+            own = jnp.arange(len(logits)) == label
+            return jnp.where(own, -jnp.inf, logits).max() - logits[label]
+
+        def into_box(delta: jax.Array) -> jax.Array:
+            if box is None:
+                return delta
+            return jnp.clip(delta, jnp.minimum(box[0] - x, 0), jnp.maximum(box[1] - x, 0))
+
+        return x + maximise(lead_of_rival, jnp.zeros_like(x), radius, steps=steps, project=into_box)
+
+    return jax.vmap(on_one)(x, labels, jnp.broadcast_to(jnp.asarray(radius, x.dtype), labels.shape))
+
+
+def attack_in_batches(
+    model: Logits, x: Any, labels: Any, radius: Any, *, steps: int = 30, box: Box = None
+) -> np.ndarray:
+    """`attack` for any number of examples, compiled once for all radii."""
+    labels = np.asarray(labels)
+    jax.eval_shape(lambda x, labels: attack(model, x, labels, radius, steps=steps), x, labels)
+    compiled = partial(_attack, _as_argument(model), steps=steps, box=box)
+    radii = np.broadcast_to(np.asarray(radius, np.float32), labels.shape)
+    return in_batches(compiled, np.asarray(x), labels, radii, batch_size=_BATCH_SIZE)
+
+
+def accuracy_under_attack(
+    model: Logits, x: Any, labels: Any, radius: float, *, steps: int = 30, box: Box = None
+) -> float:
+    """The share of examples that stay right under `attack`: an upper bound on robust accuracy."""
+    return _accuracy(
+        model, attack_in_batches(model, x, labels, radius, steps=steps, box=box), labels
+    )
+
+
+def accuracy_under_noise(
+    key: jax.Array, model: Logits, x: Any, labels: Any, sigma: float, *, box: Box = None
+) -> float:
+    """The accuracy once N(0, σ²) is added to every feature."""
+    noisy = jnp.asarray(x) + real_number("sigma", sigma) * jax.random.normal(key, np.shape(x))
+    return _accuracy(model, noisy if box is None else jnp.clip(noisy, *box), labels)
+
+
+_attack = jax.jit(attack, static_argnames="steps")
+_call = jax.jit(lambda model, x: model(x))
+
+
+def _as_argument(model: Logits) -> Any:
+    """A model that is a pytree is passed as one, so that its weights are not compiled in."""
+    return Partial(model) if jax.tree_util.all_leaves([model]) else model
+
+
+def _accuracy(model: Logits, x: Any, labels: Any) -> float:
+    logits = in_batches(partial(_call, _as_argument(model)), np.asarray(x), batch_size=_BATCH_SIZE)
+    return float(np.mean(logits.argmax(-1) == np.asarray(labels)))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
@@ -80,6 +81,12 @@ def on_cpu() -> bool:
 def cores() -> int:
     """The CPU cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def float64() -> AbstractContextManager[Any]:
+    """A scope in which JAX has 64-bit types, whatever the program's own setting."""
+    home: Any = jax if hasattr(jax, "enable_x64") else jax.experimental  # it moved in JAX 0.8
+    return home.enable_x64(True)
 
 
 def memory() -> int:

@@ -7,6 +7,7 @@ import json
 import os
 import platform
 import uuid
+import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -19,8 +20,10 @@ import numpy as np
 
 from r3jax.errors import InputError, first_line
 
-# Raise a version only together with a migration in `read_json` and a test of the old file.
-FORMAT_VERSIONS = {"run": 1, "result": 1, "table": 1, "sweep": 1, "figure1": 1, "claims": 1}
+# Raise a version only together with a migration in `_checked` and a test of the old file.
+FORMAT_VERSIONS = dict.fromkeys(
+    ("run", "result", "table", "sweep", "figure1", "claims", "queue", "classifier", "certify"), 1
+)
 
 PathLike = str | os.PathLike[str]
 
@@ -60,20 +63,50 @@ def write_csv(path: PathLike, rows: Sequence[Mapping[str, Any]]) -> None:
 
 def write_json(path: PathLike, kind: str, content: Mapping[str, Any]) -> None:
     """Write `content` with its format, the format's version, library versions and the device."""
-    header = {"format": f"r3jax-{kind}", "format_version": FORMAT_VERSIONS[kind]}
-    write_text(path, _to_json({**header, **content, **provenance()}) + "\n")
+    write_text(path, _record(kind, content) + "\n")
 
 
 def read_json(path: PathLike, kind: str) -> dict[str, Any]:
     """Read a file that `write_json` wrote as `kind`."""
-    try:
+    with _reading(path, kind):
         content = json.loads(Path(path).read_text(encoding="utf-8"))
+    return _checked(path, kind, content)
+
+
+def write_arrays(
+    path: PathLike, kind: str, content: Mapping[str, Any], arrays: Mapping[str, Any]
+) -> None:
+    """An .npz file, with what `write_json` would write as its entry "record"."""
+    with atomic(path) as scratch, scratch.open("wb") as file:
+        np.savez(file, record=np.frombuffer(_record(kind, content).encode(), np.uint8), **arrays)
+
+
+def read_arrays(path: PathLike, kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The content and the arrays that `write_arrays` wrote as `kind`."""
+    with _reading(path, kind), Path(path).open("rb") as file:
+        arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
+        content = json.loads(arrays.pop("record").tobytes()) if "record" in arrays else None
+    return _checked(path, kind, content), arrays
+
+
+def _record(kind: str, content: Mapping[str, Any]) -> str:
+    header = {"format": f"r3jax-{kind}", "format_version": FORMAT_VERSIONS[kind]}
+    return _to_json({**header, **content, **provenance()})
+
+
+@contextmanager
+def _reading(path: PathLike, kind: str) -> Iterator[None]:
+    try:
+        yield
     except FileNotFoundError:
-        raise InputError(f"{path} is missing: give the folder of a saved {kind}") from None
-    except ValueError as error:
+        raise InputError(f"{path} is missing: give the place of a saved {kind}") from None
+    except (ValueError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is damaged ({first_line(error)}): restore it") from None
+
+
+def _checked(path: PathLike, kind: str, content: Any) -> dict[str, Any]:
     if not isinstance(content, dict) or content.get("format") != f"r3jax-{kind}":
-        raise InputError(f"{path} is not an r3jax {kind} file: choose another folder")
+        raise InputError(f"{path} is not an r3jax {kind} file: choose another")
     if (version := content.get("format_version")) != FORMAT_VERSIONS[kind]:
         raise InputError(f"{path} has format version {version}: upgrade r3jax to read it")
     return content

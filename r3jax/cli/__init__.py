@@ -13,8 +13,10 @@ COMMANDS = {
     "study": "Perturbation studies over noise, width, depth and weights",
     "claims": "Test every statement of the R3Net paper",
     "train": "Train one of the poster's models",
-    "evaluate": "The accuracy of a trained model",
+    "evaluate": "The accuracy of a trained model, also under noise and attack",
     "tables": "One of the poster's tables, over several seeds",
+    "queue": "Simulate a network of queues, beside its exact steady state",
+    "certify": "Fit an R3Net classifier, certify it and attack it",
 }
 
 _HELP = f"""usage: r3jax COMMAND [OPTIONS]

@@ -1,4 +1,4 @@
-"""What the loop learns about a model before the first step: its identity, and whether it fits."""
+"""Looking into any model: its identity, whether it fits the data, and what its RNLs receive."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from flax import nnx
 
-from r3jax import storage
+from r3jax import rnl, storage
 from r3jax.errors import InputError, first_line
 from r3jax.training.layers import RNL
 from r3jax.training.state import take_apart
@@ -52,11 +52,21 @@ def check_non_negative(model: nnx.Module, x: np.ndarray) -> None:
     """Refuse negative features that reach an RNL, which would silently read them as 0."""
     if x.min() >= 0:
         return
-    lowest_seen = [0.0]
+    worst = x.reshape(len(x), -1).min(1).argmin()
+    if any(inputs.min() < 0 for _, inputs in rnl_inputs(model, x[worst : worst + 1])):
+        raise InputError(
+            f"an RNL needs non-negative inputs, but example {worst} holds {x.min():g}: scale the "
+            "features to [0, 1], as datasets.from_arrays(..., rescale=True) does"
+        )
+
+
+def rnl_inputs(model: nnx.Module, x: Any) -> list[tuple[rnl.Params, np.ndarray]]:
+    """Each RNL that the batch `x` passes through: its weights, and its inputs."""
+    seen: list[Any] = []
 
     class WatchedRNL(RNL):
         def __call__(self, x: jax.Array) -> jax.Array:
-            jax.debug.callback(lambda low: lowest_seen.append(float(low)), x.min())
+            jax.debug.callback(lambda *both: seen.append(both), self.params, x)
             return super().__call__(x)
 
     probe = nnx.clone(model)
@@ -64,11 +74,6 @@ def check_non_negative(model: nnx.Module, x: np.ndarray) -> None:
     for _, node in nnx.iter_graph(probe):
         if type(node) is RNL:
             object.__setattr__(node, "__class__", WatchedRNL)
-    worst = x.reshape(len(x), -1).min(1).argmin()
-    probe(jax.numpy.asarray(x[worst : worst + 1]))
+    probe(jax.numpy.asarray(x))
     jax.effects_barrier()
-    if min(lowest_seen) < 0:
-        raise InputError(
-            f"an RNL needs non-negative inputs, but example {worst} holds {x.min():g}: scale the "
-            "features to [0, 1], as datasets.from_arrays(..., rescale=True) does"
-        )
+    return jax.tree.map(np.asarray, seen)

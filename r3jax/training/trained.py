@@ -10,11 +10,13 @@ import numpy as np
 from flax import nnx
 from numpy.typing import ArrayLike
 
-from r3jax import datasets, storage
+from r3jax import datasets, rnl, storage
+from r3jax.batches import in_batches
 from r3jax.datasets.dataset import check_features
 from r3jax.errors import InputError, whole_number
 from r3jax.training.checkpoints import RunFolder
 from r3jax.training.images import as_float
+from r3jax.training.inspection import rnl_inputs
 from r3jax.training.models import Architecture
 from r3jax.training.recipes import Recipe
 from r3jax.training.state import Arrays, Skeleton, check_fit, take_apart
@@ -55,15 +57,12 @@ class Trained:
     def logits(self, x: ArrayLike, batch_size: int = BATCH_SIZE) -> np.ndarray:
         """[examples, classes]."""
         x, batch_size = self._shaped(x), whole_number("batch_size", batch_size)
-        # Batches are padded to a power of two, so that few sizes are ever compiled.
-        size = min(batch_size, 1 << max(len(x) - 1, 0).bit_length())
-        parts = [np.empty((0, len(self.classes)), np.float32)]
-        for first in range(0, len(x), size):
-            batch = self.scaling.compact(x[first : first + size])
-            if len(batch) < size:
-                batch = np.resize(batch, (size, *batch.shape[1:]))
-            parts.append(_logits(self.skeleton, self._on_device, batch))
-        return np.concatenate(parts)[: len(x)]
+        if not len(x):
+            return np.empty((0, len(self.classes)), np.float32)
+        compiled = partial(_logits, self.skeleton, self._on_device)
+        return in_batches(
+            lambda rows: compiled(self.scaling.compact(rows)), x, batch_size=batch_size
+        )
 
     def predict(self, x: ArrayLike, batch_size: int = BATCH_SIZE) -> np.ndarray:
         """The label of each example, as the training data spelled it."""
@@ -81,6 +80,10 @@ class Trained:
                 f"{labels[0]}: label the examples as in training"
             )
         return float(np.mean(predicted == labels))
+
+    def rnl_layers(self, x: ArrayLike) -> list[tuple[rnl.Params, np.ndarray]]:
+        """The weights of each RNL, with the inputs that it gets from the examples `x`."""
+        return rnl_inputs(self.model, self.scaling.apply(self._shaped(x)))
 
     def test_set(self, data: datasets.Dataset | storage.PathLike) -> tuple[np.ndarray, np.ndarray]:
         """The examples and labels that `evaluate` scores.

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -72,3 +73,32 @@ def test_the_demo(tmp_path, capsys):
         )
         > 95
     )
+
+
+def test_queue(tmp_path, capsys):
+    assert main(["queue", "--out", str(tmp_path)]) == 0
+    assert "0.6180" in capsys.readouterr().out and (tmp_path / "queue.png").exists()
+
+
+@pytest.mark.slow
+def test_a_trained_model_as_queues_and_under_attack(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for line in (
+        "train mnist-mlp --hidden 16 --data digits --epochs 20 --out run",
+        "queue run --data digits",
+        "evaluate run --data digits --noise 0 --attack 0 2",
+    ):
+        assert main(line.split()) == 0
+    text = capsys.readouterr().out
+    assert "RNL 1: " in text
+    assert float(re.search(r"at most ([\d.]+) standard", text)[1]) < 4
+    *same, attacked = map(float, re.findall(r": ([\d.]+)% of 357", text))
+    assert len(set(same)) == 1 and attacked < 5
+
+
+@pytest.mark.slow
+def test_certify(tmp_path, capsys):
+    options = ["certify", "--widths", "64", "--radii", "0", "0.2", "--out", str(tmp_path)]
+    assert main(options) == 0
+    assert "broke 0 of 357" in capsys.readouterr().out and (tmp_path / "certify.png").exists()
+    assert main([*options, "--seed", "1"]) == 2

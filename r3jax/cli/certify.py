@@ -1,0 +1,69 @@
+"""`r3jax certify`."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from r3jax import report, storage
+from r3jax.classifier import R3NetClassifier, put_on_trial
+from r3jax.cli.parsing import Count, DataOptions
+from r3jax.cli.robustness import BOX, print_noise, some_of
+from r3jax.errors import real_number
+
+
+@dataclass(frozen=True)
+class Options:
+    """Fit an R3Net classifier, and plot its clean, attacked and certified accuracy.
+
+    Radii are l2 distances between features scaled to [0, 1]. The data is digits by default.
+
+    Example: r3jax certify --data digits --radius 0.3 --radii 0 0.2 0.4 0.6 --out certified
+    """
+
+    out: Path = Path("certify")
+    """The folder for certify.png, certify.json and classifier.npz."""
+    widths: tuple[int, ...] = (1024,)
+    """n of each block."""
+    radius: float = 0.6
+    """The radius that the readout is trained for. With 0, it is fitted by ridge regression."""
+    radii: tuple[float, ...] = (0, 0.25, 0.5, 0.75, 1, 1.25, 1.58, 2)
+    """The radii to certify and attack at."""
+    noise: tuple[float, ...] = ()
+    """Also score under Gaussian noise of these sigmas."""
+    examples: Count = 1000
+    """The test examples to certify and attack, drawn at random."""
+    seed: int = 0
+    source: DataOptions = field(default_factory=DataOptions)
+
+
+def run(options: Options) -> None:
+    for size in (*options.radii, *options.noise):
+        real_number("a radius or sigma", size)
+    data, record = options.source.load("digits"), options.out / "certify.json"
+    x, y = some_of(data.test.x, data.test.y, options.examples, options.seed)
+    settings = {name: getattr(options, name) for name in ("widths", "radius", "seed")}
+    settings["data"] = storage.fingerprint(*data.train)
+    storage.read_if_same(record, "certify", settings, ["classifier.npz"])
+    options.out.mkdir(parents=True, exist_ok=True)
+
+    print(f"Fitting on {len(data.train.y):,} examples.", flush=True)
+    model = R3NetClassifier(
+        options.widths, radius=options.radius or None, random_state=options.seed
+    )
+    model.fit(data.scaling.apply(data.train.x), data.classes[data.train.y])
+    accuracy = model.score(data.scaling.apply(data.test.x), data.classes[data.test.y])
+    print(f"Test accuracy: {accuracy:.2%} of {len(data.test.y):,} examples.", flush=True)
+    x = data.scaling.apply(x)
+    print_noise(model.as_function(), x, y, options.noise, options.seed)
+    trial = put_on_trial(model, x, data.classes[y], options.radii, box=BOX)
+    cells = [
+        {name.title(): f"{v:g}" if name == "radius" else f"{v:.2%}" for name, v in row.items()}
+        for row in trial.rows
+    ]
+    print(f"\n{report.markdown(cells)}\n")
+    print(f"The attack broke {trial.broken} of {trial.examples:,} certificates.")
+
+    content = {"settings": settings, "test_accuracy": accuracy, "scaling": data.scaling._asdict()}
+    storage.write_json(record, "certify", content | trial._asdict())
+    model.save(options.out / "classifier.npz")
+    report.save_figure(report.plot_robustness(trial.rows), record.with_suffix(".png"))
+    print(f"Wrote {record.with_suffix('.png')}, with the numbers and the classifier beside it.")

@@ -1,0 +1,107 @@
+"""`r3jax queue`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from tyro.conf import Positional
+
+from r3jax import queues, report, storage
+from r3jax.cli.parsing import Count, key_of
+from r3jax.errors import InputError, whole_number
+
+_EXAMPLE = queues.Network(w_plus=0, w_minus=[[0, 1], [1, 0]], rate=1, arrivals_plus=1)
+_MOST_ROWS = 20
+_MOST_EXAMPLES = 1000
+_FIRINGS_SHOWN = 100
+
+
+@dataclass(frozen=True)
+class Options:
+    """Simulate a network of queues, and compare it with its exact steady state.
+
+    With no arguments, the network is two neurons that inhibit each other.
+
+    Example: r3jax queue network.json --out queue
+    """
+
+    network: Positional[Path | None] = None
+    """A JSON file with w_plus, w_minus, rate, arrivals_plus and arrivals_minus, where w[i][j]
+    leads from j to i. Or the --out folder of r3jax train, to simulate one of its RNLs."""
+    out: Path = Path("queue")
+    """The folder for queue.png and queue.json."""
+    neuron: int = -1
+    """The queue to plot, counted from 0. By default, the last."""
+    replicas: Count = 256
+    duration: float | None = None
+    """The time measured in each replica. By default, four burn-ins."""
+    burn_in: float | None = None
+    """The time discarded first. By default, ten relaxation times of the slowest queue."""
+    data: str | None = None
+    """For a trained model: its data, as in r3jax train."""
+    label: str = "label"
+    """The label column of a CSV file."""
+    layer: int = -1
+    """For a trained model: which of its RNLs, counted from 0. By default, the last."""
+    example: int = 0
+    """For a trained model: which test example."""
+    seed: int = 0
+
+
+def run(options: Options) -> None:
+    key, (network, first) = key_of(options.seed), _network(options)
+    exact = queues.steady_state(network)
+    if exact.q.ndim > 1 or not exact.converged:
+        raise InputError("this is not one network with one steady state: give every loop an exit")
+    size, record = len(exact.q), options.out / "queue.json"
+    neuron = whole_number("neuron", options.neuron, -size, size - 1) % size
+    if record.exists():  # it may be the user's own network
+        storage.read_json(record, "queue")
+    options.out.mkdir(parents=True, exist_ok=True)
+    settings = {name: getattr(options, name) for name in ("replicas", "duration", "burn_in")}
+    simulated = queues.simulate(key, network, **settings)
+
+    rows = report.queue_rows(exact, simulated)[first:]
+    print(report.markdown(rows[-_MOST_ROWS:]))
+    errors = simulated.q.errors_from(exact.q)[first:]
+    print(
+        f"\n{simulated.events:,} events. Over {len(rows):,} neurons, the simulated q is at most "
+        f"{np.abs(errors).max():.1f} standard errors from the exact one."
+    )
+    if not exact.stable:
+        print(f"{exact.saturated.sum()} of the queues are saturated, and grow without end.")
+    firing_rate = float(exact.throughput[neuron])
+    shown = min(simulated.duration, _FIRINGS_SHOWN / firing_rate if firing_rate else np.inf)
+    path = queues.trajectory(key, network, shown, [neuron])
+    report.save_figure(
+        report.plot_queue(path, simulated, exact, neuron), record.with_suffix(".png")
+    )
+    settings |= {"duration": simulated.duration, "burn_in": simulated.burn_in, "seed": options.seed}
+    results = {"exact_q": exact.q, "simulated_q": simulated.q._asdict(), "events": simulated.events}
+    storage.write_json(record, "queue", {"settings": settings, **results})
+    print(f"Wrote {record.with_suffix('.png')}, with the numbers beside it.")
+
+
+def _network(options: Options) -> tuple[queues.Network, int]:
+    """The network, and the number of its neurons that only stand for inputs."""
+    if options.network is None:
+        return _EXAMPLE, 0
+    if not options.network.is_dir():
+        return queues.read_network(options.network), 0
+    from r3jax import datasets, training
+
+    if options.data is None:
+        raise InputError("a trained model needs examples: add --data")
+    trained = training.load(options.network)
+    x = trained.test_set(datasets.load(options.data, label=options.label))[0]
+    example = whole_number("example", options.example, 0, len(x) - 1)
+    x = np.roll(x, -example, 0)[:_MOST_EXAMPLES]
+    if not (layers := trained.rnl_layers(x)):
+        raise InputError(f"{options.network} has no RNL: choose another run")
+    for number, (params, inputs) in enumerate(layers):
+        share = queues.saturated_share(params, inputs)
+        print(f"RNL {number}: {share:.1%} of activations reach 1, on {len(x):,} examples.")
+    params, inputs = layers[whole_number("layer", options.layer, -len(layers), len(layers) - 1)]
+    (params,), factor = queues.rescale([params], inputs[0])
+    print(f"Simulating the layer on example {example}, with W⁺ divided by {factor:.3g}.\n")
+    return queues.Network.from_rnl(params, inputs[0]), inputs.shape[-1]
