@@ -58,7 +58,7 @@ class SteadyState(NamedTuple):
 def steady_state(network: Network, *, max_steps: int = 100_000) -> SteadyState:
     """Solve a feed-forward or recurrent network, under `jit`, `vmap` and `grad` too.
 
-    A lower and an upper bound on all solutions are tightened in turn until they stop moving. The
+    A lower and an upper bound on all solutions are tightened in turn until they meet or stall. The
     result is `converged` if they then agree to √ε of the float type. They stay apart for a closed
     loop with no arrivals and no exits, which has many solutions. In float32 they also do if over
     99.9% of a loop's customers return: use float64 there. Invalid rates raise an error; under a
@@ -105,7 +105,8 @@ def _solve(network: Network, max_steps: int) -> SteadyState:
     def solve_linear(linear: Any, y: jax.Array) -> jax.Array:
         return jnp.linalg.solve(jax.jacfwd(linear)(jnp.zeros_like(y)), y)
 
-    middle = jnp.where(upper == 1, upper, (lower + upper) / 2)
+    middle = (lower + upper) / 2
+    middle = jnp.where(upper == 1, upper, _cut(_load(fixed, middle, middle)))
     q = lax.custom_root(residual, middle, lambda _, q: q, solve_linear)
     q *= jnp.where(converged, 1, jnp.nan)  # as a factor, so that the gradient is NaN too
     return SteadyState(q, _load(network, q, q), q * network.rate, lower, upper, converged, steps)
@@ -120,7 +121,7 @@ def _bracket(network: Network, max_steps: jax.Array) -> tuple[jax.Array, Any]:
         higher = jnp.maximum(lower, _cut(_load(network, lower, upper)))
         less = jnp.minimum(upper, _cut(_load(network, upper, higher)))
         moved = jnp.any((higher > lower) | (less < upper))
-        apart = jnp.any(less - higher > 8 * eps * less + eps**2)
+        apart = jnp.any(less - higher > eps ** (2 / 3) * less + eps**2)
         return jnp.stack([higher, less]), steps + 1, moved & apart
 
     start = jnp.stack([jnp.zeros_like(network.rate), jnp.ones_like(network.rate)])

@@ -30,9 +30,11 @@ def as_images(x: jax.Array) -> jax.Array:
 
 
 def augment(
-    key: jax.Array, x: jax.Array, *, flip: bool, shift: int, moving: ArrayLike = True
+    key: jax.Array, x: jax.Array, *, flip: bool, shift: int | None, moving: ArrayLike = True
 ) -> jax.Array:
     """Mirror and move each image at random, repeating its edge. The layout of `x` is kept."""
+    if shift is None:  # flat rows may be a table, whose columns must stay where they are
+        shift = min(as_images(x).shape[1:3]) // 24 if x.ndim in (3, 4) else 0
     if not flip and not shift:
         return x
     images = as_images(x)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -133,13 +133,14 @@ class Classifier(nnx.Module):
         def layer(kind: str, m: int, n: int) -> nnx.Module:
             if kind == "fcl":
                 return nnx.Linear(m, n, kernel_init=_GLOROT, rngs=rngs)
-            return RNL(m, n, parametrisation=recipe.rnl_weights, speed=recipe.rnl_speed, rngs=rngs)
+            options: dict[str, Any] = {"speed": recipe.rnl_speed, "m": recipe.rnl_m, "rngs": rngs}
+            return RNL(m, n, parametrisation=recipe.rnl_weights, **options)
 
         self.stages = nnx.Sequential(*stages) if stages else None
         self.layers = nnx.data(list(map(layer, architecture.layers, sizes, sizes[1:])))
         self.dropout = Dropout(recipe.dropout, rngs=rngs)
         self.logit_dropout = Dropout(recipe.logit_dropout, rngs=rngs)
-        self.logit_power = recipe.logit_power
+        self.logit_power, self.centre = recipe.logit_power, recipe.centre
 
     def __call__(self, x: jax.Array) -> jax.Array:
         batch_shape = x.shape[: x.ndim - len(self.example_shape)]
@@ -149,11 +150,14 @@ class Classifier(nnx.Module):
             )
         x = x.reshape(math.prod(batch_shape), *self.example_shape)
         if self.stages:
-            x = self.stages(as_images(x))
+            x = self.stages(as_images(4 * x - 2 if self.centre else x))
         x = x.reshape(len(x), math.prod(x.shape[1:]))
-        *hidden, last = self.layers
-        for layer in hidden:
-            x = self.dropout(layer(x) if isinstance(layer, RNL) else nnx.relu(layer(x)))
+        for layer, following in pairwise(self.layers):
+            x = layer(x) if isinstance(layer, RNL) else nnx.relu(layer(x))
+            if self.centre and isinstance(layer, RNL) and not isinstance(following, RNL):
+                x -= 1  # ratios gather at 1. An FCL's bias could undo this, but learns it slowly
+            x = self.dropout(x)
+        last = self.layers[-1]
         logits = last(x).astype(jnp.float32)
         if isinstance(last, RNL) and self.logit_power:
             logits = self.logit_power * jnp.log(logits + _SMALLEST_RATIO)

@@ -8,22 +8,22 @@ import optax
 
 from r3jax.errors import one_of, real_number, whole_number
 from r3jax.training.layers import PARAMETRISATIONS
+from r3jax.training.optimisers import OPTIMISERS
 
-_OPTIMISERS = {
-    # Log-weights have tiny gradients, which the usual ε of 1e-8 would swamp.
-    "adam": partial(optax.adam, eps=1e-12),
-    # These two take the constants of Keras 2, which the poster used; Optax's defaults differ.
-    "rmsprop": partial(optax.rmsprop, decay=0.9, eps=1e-8, eps_in_sqrt=False),
-    "adadelta": partial(optax.adadelta, rho=0.95, eps=1e-8),
-    "sgd": partial(optax.sgd, momentum=0.9),
-}
 _CHOICES = {
-    "optimiser": tuple(_OPTIMISERS),
+    "optimiser": tuple(OPTIMISERS),
     "schedule": ("one_cycle", "constant"),
     "rnl_weights": PARAMETRISATIONS,
     "dtype": ("float32", "bfloat16"),
 }
-_SHARES = ("label_smoothing", "dropout", "conv_dropout", "logit_dropout", "validation")
+_SHARES = (
+    "label_smoothing",
+    "dropout",
+    "conv_dropout",
+    "logit_dropout",
+    "still_share",
+    "validation",
+)
 
 
 def _setting(default: Any, meaning: str) -> Any:
@@ -34,26 +34,30 @@ def _setting(default: Any, meaning: str) -> Any:
 class Recipe:
     """Training settings. The defaults are the `tuned` recipe of `mnist-mlp`.
 
-    The dropout rates, `rnl_weights`, `rnl_speed` and `logit_power` shape the poster's models,
+    The dropout rates, the `rnl_` values, `logit_power` and `centre` shape the poster's models,
     and leave a model of your own as you built it.
     """
 
     epochs: int = _setting(20, "Passes over the training set.")
     batch_size: int = _setting(128, "Examples a step, over all devices.")
-    optimiser: str = _setting("adam", "adam, rmsprop, adadelta or sgd.")
+    optimiser: str = _setting("adam", "adam, muon, rmsprop, adadelta or sgd.")
     learning_rate: float = _setting(2e-3, "The rate, or its peak under one_cycle.")
     schedule: str = _setting("one_cycle", "one_cycle or constant.")
     decay: float = _setting(0.0, "The rate is divided by 1 + decay * step.")
-    label_smoothing: float = _setting(0.05, "Share of each target spread over all classes.")
-    dropout: float = _setting(0.1, "Dropout after each hidden RNL or FCL.")
-    conv_dropout: float = _setting(0.1, "Dropout after each pooling.")
+    label_smoothing: float = _setting(0.1, "Share of each target spread over all classes.")
+    dropout: float = _setting(0.0, "Dropout after each hidden RNL or FCL.")
+    conv_dropout: float = _setting(0.0, "Dropout after each pooling.")
     logit_dropout: float = _setting(0.0, "Dropout on the logits.")
     rnl_weights: str = _setting("log", "log, or projected as in the poster.")
     rnl_speed: float = _setting(25.0, "Log-weights learn this many times faster than the rest.")
-    logit_power: float = _setting(4.0, "A last RNL's logits are power * log A; with 0, A itself.")
+    rnl_m: float = _setting(0.2, "The service rate M of each RNL.")
+    logit_power: float = _setting(8.0, "A last RNL's logits are power * log A; with 0, A itself.")
+    centre: bool = _setting(True, "Centre what convolutions get, and what an FCL gets from an RNL.")
     flip: bool = _setting(False, "Mirror half of the images, left to right.")
-    shift: int = _setting(0, "Move images by up to this many pixels, repeating the edge.")
-    still_share: float = _setting(0.0, "Share of the steps, at the end, without the shifts.")
+    shift: int | None = _setting(
+        None, "Move images by up to this many pixels. By default side // 24, and 0 for flat rows."
+    )
+    still_share: float = _setting(0.2, "Share of the steps, at the end, without the shifts.")
     validation: float = _setting(0.0, "Share of the training set held out for validation.")
     dtype: str = _setting("float32", "float32 or bfloat16, for the layers' arithmetic.")
 
@@ -61,19 +65,25 @@ class Recipe:
         for name, known in _CHOICES.items():
             one_of(name, getattr(self, name), known)
         for name, least in {"epochs": 1, "batch_size": 1, "shift": 0}.items():
+            if name == "shift" and self.shift is None:
+                continue
             object.__setattr__(self, name, whole_number(name, getattr(self, name), least))
-        for name in ("learning_rate", "decay", "rnl_speed", "logit_power"):
+        for name in ("learning_rate", "decay", "rnl_speed", "rnl_m", "logit_power"):
             real_number(name, getattr(self, name))
         for name in _SHARES:
             real_number(name, getattr(self, name), below=1)
 
     def make_optimiser(self, steps: int) -> optax.GradientTransformation:
         """The optimiser, with its schedule laid over `steps` steps."""
-        peak, rising = self.learning_rate, round(0.2 * steps)
+        peak, rising = self.learning_rate, steps // 10
         base = optax.constant_schedule(peak)
         if self.schedule == "one_cycle":
-            base = optax.warmup_cosine_decay_schedule(peak / 25, peak, rising, steps)
-        return _OPTIMISERS[self.optimiser](lambda step: base(step) / (1 + self.decay * step))
+            up = optax.linear_schedule(peak / 25, peak, rising)
+            base = optax.join_schedules(
+                [up, optax.linear_schedule(peak, 0, steps - rising)], [rising]
+            )
+        rate = optax.scale_by_learning_rate(lambda step: base(step) / (1 + self.decay * step))
+        return optax.chain(OPTIMISERS[self.optimiser](), rate)
 
 
 _paper = partial(
@@ -83,13 +93,17 @@ _paper = partial(
     dropout=0.5,
     conv_dropout=0.25,
     rnl_weights="projected",
+    rnl_m=1.0,
     logit_power=0.0,
+    centre=False,
+    shift=0,
+    still_share=0.0,
 )
 _RECIPES = {
     "tuned": {
         "mnist-mlp": Recipe(),
-        "mnist-cnn": Recipe(epochs=6),
-        "cifar10-cnn": Recipe(epochs=30, batch_size=64, flip=True, shift=2),
+        "mnist-cnn": Recipe(epochs=6, optimiser="muon"),
+        "cifar10-cnn": Recipe(epochs=12, optimiser="muon", flip=True, shift=3),
     },
     "paper": {
         "mnist-mlp": _paper(

@@ -1,0 +1,155 @@
+"""r3jax.study beside batched NumPy, batched PyTorch and plain jit(vmap), which draw whole matrices.
+
+python scripts/benchmarks/bench_studies.py
+"""
+
+import math
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import torch
+from timing import command_seconds, matrix_rate, show, timed
+
+import r3jax
+from r3jax import r3net
+
+
+class Case(NamedTuple):
+    input_dim: int
+    widths: tuple[int, ...]
+    weights: str
+    samples: int  # for r3jax
+    batches: tuple[int, ...]  # each peer takes its best
+    fixed: bool = False
+
+
+CASES = {
+    "Figure 1: 16 → 32": Case(16, (32,), "gaussian", 5_000_000, (1024, 8192)),
+    "784 → 8 × 512": Case(784, (512,) * 8, "gaussian", 60_000, (2, 8)),
+    "Orthonormal 256 → 256, 512, 1024": Case(256, (256, 512, 1024), "orthonormal", 150_000, (4,)),
+    "Rademacher 256 → 256, 256": Case(256, (256, 256), "rademacher", 80_000, (8, 64)),
+    "Fixed 784 → 1024, 2048": Case(784, (1024, 2048), "gaussian", 16_384, (512, 2048), True),
+}
+SWEEP = Case(64, (128, 128), "gaussian", 100_000, (32, 256))
+
+
+def quantities(xp: Any, x: Any, others: Any, matrices: Any) -> Any:
+    """The five quantities of each block, from `[..., 1, m]` and its noisy copies `[..., σ, m]`."""
+    q, found = xp.concatenate([x, others], -2), []
+    start = before = ((others - x) ** 2).sum(-1)
+    for w in matrices:
+        z = q @ w.swapaxes(-1, -2)
+        q = xp.concatenate([z.clip(0), (-z).clip(0)], -1)
+        z1, z2 = z[..., :1, :], z[..., 1:, :]
+        squares, flipped = (z2 - z1) ** 2, z1 * z2 < 0
+        dz, dy = squares.sum(-1), ((q[..., 1:, :] - q[..., :1, :]) ** 2).sum(-1)
+        kappa = xp.maximum((squares * ~flipped).sum(-1), ((z1**2 + z2**2) * flipped).sum(-1)) / dz
+        found += [dz / before, dy / dz, kappa, flipped.sum(-1) / z.shape[-1], dy / start]
+        before = dy
+    return xp.stack(found, -1)
+
+
+def one_batch(
+    xp: Any, normal: Any, coins: Any, case: Case, lead: tuple[int, ...], sigmas: Any, fixed: Any
+) -> Any:
+    def draw(n: int, m: int) -> Any:
+        if case.weights == "rademacher":
+            return (coins((*lead, n, m)) - 0.5) * (2 / math.sqrt(n))
+        w = normal((*lead, n, m))
+        return xp.linalg.qr(w)[0] if case.weights == "orthonormal" else w * (1 / math.sqrt(n))
+
+    x, noise = normal((2, *lead, 1, case.input_dim))
+    inputs = (case.input_dim, *(2 * n for n in case.widths))
+    return quantities(xp, x, x + sigmas[:, None] * noise, fixed or map(draw, case.widths, inputs))
+
+
+def summary(values: Any) -> Any:
+    columns = np.asarray(values).reshape(len(values), -1).T
+    counts = [np.bincount((each * 128).astype(int).clip(0, 1023)) for each in columns]
+    return columns.mean(1), columns.var(1), columns.min(1), columns.max(1), counts
+
+
+class _Flat:
+    """A fixed matrix that NumPy multiplies in one product, not one for each sample."""
+
+    __array_ufunc__ = None
+
+    def __init__(self, w: np.ndarray) -> None:
+        self.w = w
+
+    def swapaxes(self, *_: int) -> "_Flat":
+        return self
+
+    def __rmatmul__(self, q: np.ndarray) -> np.ndarray:
+        return (q.reshape(-1, q.shape[-1]) @ self.w.T).reshape(*q.shape[:-1], -1)
+
+
+def peers(case: Case, batch: int, sigmas: np.ndarray) -> dict[str, Callable[[], Any]]:
+    """For each peer, a function that gives the raw quantities of one batch."""
+    rng, key = np.random.default_rng(0), jax.random.key(0)
+    fixed = list(map(np.array, r3net.init(key, *case[:2]))) if case.fixed else []
+
+    def numpy_coins(shape: tuple[int, ...]) -> np.ndarray:
+        packed = np.frombuffer(rng.bytes(math.prod(shape) // 8), np.uint8)
+        return np.unpackbits(packed).reshape(shape).astype(np.float32)
+
+    def jax_sample(fixed: Any, key: jax.Array) -> Any:
+        keys = iter(jax.random.split(key, 1 + len(case.widths)))
+        normal = lambda shape: jax.random.normal(next(keys), shape)  # noqa: E731
+        coins = lambda shape: jax.random.bernoulli(next(keys), shape=shape)  # noqa: E731
+        return one_batch(jnp, normal, coins, case, (), sigmas, fixed)
+
+    numpy_draws = partial(rng.standard_normal, dtype=np.float32), numpy_coins
+    torch_draws = torch.randn, partial(torch.randint, 0, 2, dtype=torch.float32)
+    tensors = torch.from_numpy(sigmas), list(map(torch.from_numpy, fixed))
+    vmapped = jax.jit(jax.vmap(jax_sample, (None, 0)))
+    return {
+        "NumPy": partial(one_batch, np, *numpy_draws, case, (batch,), sigmas, [*map(_Flat, fixed)]),
+        "PyTorch": partial(one_batch, torch, *torch_draws, case, (batch,), *tensors),
+        "jit(vmap)": partial(vmapped, jax.device_put(fixed), jax.random.split(key, batch)),
+    }
+
+
+def peer_rates(case: Case, sigmas: Any = (0.25,)) -> dict[str, float]:
+    rates: dict[str, float] = {}
+    for batch in case.batches:
+        for name, run in peers(case, batch, np.array(sigmas, np.float32)).items():
+            warm = timed(lambda run=run: summary(run()), 0.4).warm
+            rates[name] = max(rates.get(name, 0), len(sigmas) * batch / warm)
+    return rates
+
+
+def study_row(name: str, case: Case) -> dict[str, Any]:
+    key, setting = jax.random.key(0), case._asdict()
+    del setting["batches"]
+    if case.fixed:
+        setting = {"network": r3net.init(key, *case[:2]), "samples": case.samples}
+    ours, theirs = timed(partial(r3jax.study, key, sigma=0.25, **setting), 2), peer_rates(case)
+    rate = case.samples / ours.warm
+    if case.fixed:
+        operations = 4 * sum(w.size for w in setting["network"]) * rate
+        print(f"{name}: {operations / (peak := matrix_rate()):.0%} of {peak / 1e9:.0f} GFLOP/s")
+    ratio = {"Ratio": rate / max(theirs.values()), "Compile (s)": ours.first - ours.warm}
+    return {"Setting": name, "r3jax": rate, **theirs, **ratio}
+
+
+def sweep_rows() -> list[dict[str, Any]]:
+    line = "study --input-dim 64 --widths 128 128 --sigma-range 0.01 100 32 --samples 1e5 --out"
+    with tempfile.TemporaryDirectory() as out:
+        ours = command_seconds(*line.split(), out)
+    rows = [{"Program": "r3jax study, with start-up, CSV and plot", "Seconds": ours, "Ratio": 1.0}]
+    for how, sigmas in {"a loop over σ": [0.25], "sharing W": np.geomspace(0.01, 100, 32)}.items():
+        name, rate = max(peer_rates(SWEEP, sigmas).items(), key=lambda each: each[1])
+        theirs = 32 * SWEEP.samples / rate
+        rows.append({"Program": f"{name}, {how}", "Seconds": theirs, "Ratio": theirs / ours})
+    return rows
+
+
+if __name__ == "__main__":
+    show("Samples a second", [study_row(*each) for each in CASES.items()])
+    show("32 σ × 10⁵ samples at 64 → 128, 128. Peers: from their warm rate.", sweep_rows())
