@@ -83,6 +83,12 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def is_traced(tree: Any) -> bool:
+    """Whether `jit`, `vmap` or `grad` is at work. The sum shows a `jit` that no leaf would."""
+    leaves = jax.tree.leaves((tree, jax.numpy.zeros(()) + 0))
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in leaves)
+
+
 def float64() -> AbstractContextManager[Any]:
     """A scope in which JAX has 64-bit types, whatever the program's own setting."""
     home: Any = jax if hasattr(jax, "enable_x64") else jax.experimental  # it moved in JAX 0.8

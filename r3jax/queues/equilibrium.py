@@ -1,17 +1,21 @@
 """The steady state: q = min(1, (Λ + W⁺q) / (r + λ + W⁻q)), and the product form that follows."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
 from r3jax import devices
 from r3jax.errors import InputError, whole_number
 from r3jax.queues.network import Network, check_rates, is_valid, shaped
+
+_WORTH_THREADS = 64  # networks in a batch
 
 
 class SteadyState(NamedTuple):
@@ -58,7 +62,7 @@ class SteadyState(NamedTuple):
 def steady_state(network: Network, *, max_steps: int = 100_000) -> SteadyState:
     """Solve a feed-forward or recurrent network, under `jit`, `vmap` and `grad` too.
 
-    A lower and an upper bound on all solutions are tightened in turn until they meet or stall. The
+    A lower and an upper bound on all solutions are tightened in turn until they stop moving. The
     result is `converged` if they then agree to √ε of the float type. They stay apart for a closed
     loop with no arrivals and no exits, which has many solutions. In float32 they also do if over
     99.9% of a loop's customers return: use float64 there. Invalid rates raise an error; under a
@@ -69,27 +73,46 @@ def steady_state(network: Network, *, max_steps: int = 100_000) -> SteadyState:
     [0.61803, 0.61803]
     """
     network, batch = shaped(network)
-    state = _solve_all(network, whole_number("max_steps", max_steps, maximum=2**31 - 1), batch)
-    traced = any(isinstance(a, jax.core.Tracer) for a in (*network, state.converged))
-    if not traced and not state.converged.all():
+    max_steps = whole_number("max_steps", max_steps, maximum=2**31 - 1)
+    eager = not devices.is_traced(network)
+    if eager and devices.on_cpu() and math.prod(batch) >= _WORTH_THREADS:
+        state = _solve_on_all_cores(network, max_steps, batch)
+    else:
+        state = _solve_some(network, max_steps, batch, np.arange(math.prod(batch)).reshape(batch))
+    if eager and not state.converged.all():
         check_rates(network)
     return state
 
 
+def _solve_on_all_cores(network: Network, max_steps: int, batch: tuple[int, ...]) -> SteadyState:
+    count, cores = math.prod(batch), devices.cores()
+    shares = np.resize(np.arange(count), (cores, -(-count // cores)))
+    program = _solve_some.lower(network, max_steps, batch, shares[0]).compile()
+    with ThreadPoolExecutor(cores) as pool:
+        parts = pool.map(lambda share: jax.device_get(program(network, max_steps, share)), shares)
+        joined = jax.tree.map(lambda *each: np.concatenate(each)[:count], *parts)
+    return jax.device_put(jax.tree.map(lambda a: a.reshape(batch + a.shape[1:]), joined))
+
+
 @partial(jax.jit, static_argnums=2)
-def _solve_all(network: Network, max_steps: int, batch: tuple[int, ...]) -> SteadyState:
+def _solve_some(
+    network: Network, max_steps: int, batch: tuple[int, ...], indices: jax.Array
+) -> SteadyState:
+    """The networks at these flat positions in the batch."""
     if not batch:
         return _solve(network, max_steps)
 
-    def flat(array: jax.Array, own_axes: int) -> jax.Array:
-        shape = array.shape[-own_axes:]
-        return jnp.broadcast_to(array, batch + shape).reshape(math.prod(batch), *shape)
+    def solve(index: jax.Array) -> SteadyState:
+        def pick(array: jax.Array, own_axes: int) -> jax.Array:
+            sizes = array.shape[:-own_axes]
+            place = jnp.unravel_index(index, batch)[len(batch) - len(sizes) :]
+            return array[tuple(at % size for at, size in zip(place, sizes, strict=True))]
 
-    networks = Network(*map(flat, network, (2, 2, 1, 1, 1)))
-    solve = partial(_solve, max_steps=max_steps)
+        return _solve(Network(*map(pick, network, (2, 2, 1, 1, 1))), max_steps)
+
     # One at a time, a network's weights stay in a CPU's cache through all its steps.
-    states = lax.map(solve, networks) if devices.on_cpu() else jax.vmap(solve)(networks)
-    return jax.tree.map(lambda a: a.reshape(batch + a.shape[1:]), states)
+    over_all = partial(lax.map, solve) if devices.on_cpu() else jax.vmap(solve)
+    return jax.tree.map(lambda a: a.reshape(indices.shape + a.shape[1:]), over_all(indices.ravel()))
 
 
 def _solve(network: Network, max_steps: int) -> SteadyState:
@@ -105,8 +128,7 @@ def _solve(network: Network, max_steps: int) -> SteadyState:
     def solve_linear(linear: Any, y: jax.Array) -> jax.Array:
         return jnp.linalg.solve(jax.jacfwd(linear)(jnp.zeros_like(y)), y)
 
-    middle = (lower + upper) / 2
-    middle = jnp.where(upper == 1, upper, _cut(_load(fixed, middle, middle)))
+    middle = jnp.where(upper == 1, upper, (lower + upper) / 2)
     q = lax.custom_root(residual, middle, lambda _, q: q, solve_linear)
     q *= jnp.where(converged, 1, jnp.nan)  # as a factor, so that the gradient is NaN too
     return SteadyState(q, _load(network, q, q), q * network.rate, lower, upper, converged, steps)
@@ -121,7 +143,7 @@ def _bracket(network: Network, max_steps: jax.Array) -> tuple[jax.Array, Any]:
         higher = jnp.maximum(lower, _cut(_load(network, lower, upper)))
         less = jnp.minimum(upper, _cut(_load(network, upper, higher)))
         moved = jnp.any((higher > lower) | (less < upper))
-        apart = jnp.any(less - higher > eps ** (2 / 3) * less + eps**2)
+        apart = jnp.any(less - higher > 8 * eps * less + eps**2)
         return jnp.stack([higher, less]), steps + 1, moved & apart
 
     start = jnp.stack([jnp.zeros_like(network.rate), jnp.ones_like(network.rate)])

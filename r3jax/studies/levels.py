@@ -6,11 +6,10 @@ from functools import cached_property
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
-from r3jax import montecarlo
+from r3jax import devices, montecarlo
 from r3jax.draws import as_key
 from r3jax.montecarlo import Summary
 from r3jax.r3net import Quantities
@@ -105,11 +104,7 @@ def study(
     pace = limits.pace(plan, chunk_size)
     sampler = Partial(statistics, plan, limits.checked_sigma(plan, key, sigma))
     # A user's function may close over traced values, which no leaf would show.
-    traced = any(
-        isinstance(leaf, jax.core.Tracer)
-        for leaf in jax.tree.leaves((sampler, key, jnp.zeros(()) + 0))
-    )
-    if traced or plan.runs_own_code:
+    if devices.is_traced((sampler, key)) or plan.runs_own_code:
         return as_study(montecarlo.estimate(sampler, key, samples, chunk_size=pace.chunk_size))
     return as_study(montecarlo.estimate_eagerly(sampler, key, samples, **pace._asdict()))
 

@@ -100,6 +100,8 @@ def test_batch_axes_and_vmap_agree(random_network):
     stacked = jax.tree.map(lambda *each: np.stack(each), *networks)
     alone = [steady_state(each).q for each in networks]
     np.testing.assert_allclose(steady_state(stacked).q, alone, rtol=1e-5)
+    many = networks[0]._replace(arrivals_plus=np.linspace(0, 1, 201 * 4).reshape(3, 67, 4))
+    np.testing.assert_allclose(steady_state(many).q, jax.jit(steady_state)(many).q, rtol=1e-5)
     np.testing.assert_allclose(jax.jit(jax.vmap(steady_state))(stacked).q, alone, rtol=1e-5)
 
 
