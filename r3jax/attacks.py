@@ -87,16 +87,7 @@ def attack(
         steps: Gradient steps.
         box: The lowest and highest valid value of a feature, such as (0, 1) for pixels.
     """
-    x, labels = jnp.asarray(x), jnp.asarray(labels)
-    x = x.astype(jnp.promote_types(x.dtype, jnp.float32))
-    if x.ndim < 2 or labels.shape != x.shape[:1] or jnp.shape(radius) not in ((), labels.shape):
-        raise InputError(
-            "x must be [examples, ...], with one label for each example and one radius for all or "
-            f"for each, not {list(x.shape)}, {list(labels.shape)} and {list(jnp.shape(radius))}"
-        )
-
-    if not isinstance(radius, jax.core.Tracer) and not np.all(np.asarray(radius) >= 0):
-        raise InputError("radius must be at least 0")
+    x, labels, radius = _checked(model, x, labels, radius)
     steps = whole_number("steps", steps)
 
     def on_one(x: jax.Array, label: jax.Array, radius: jax.Array) -> jax.Array:
@@ -112,18 +103,16 @@ def attack(
 
         return x + maximise(lead_of_rival, jnp.zeros_like(x), radius, steps=steps, project=into_box)
 
-    return jax.vmap(on_one)(x, labels, jnp.broadcast_to(jnp.asarray(radius, x.dtype), labels.shape))
+    return jax.vmap(on_one)(*map(jnp.asarray, (x, labels, radius)))
 
 
 def attack_in_batches(
     model: Logits, x: Any, labels: Any, radius: Any, *, steps: int = 30, box: Box = None
 ) -> np.ndarray:
     """`attack` for any number of examples, compiled once for all radii."""
-    labels = np.asarray(labels)
-    jax.eval_shape(lambda x, labels: attack(model, x, labels, radius, steps=steps), x, labels)
+    x, labels, radius = _checked(model, x, labels, radius)
     compiled = partial(_attack, _as_argument(model), steps=steps, box=box)
-    radii = np.broadcast_to(np.asarray(radius, np.float32), labels.shape)
-    return in_batches(compiled, np.asarray(x), labels, radii, batch_size=_BATCH_SIZE)
+    return in_batches(compiled, x, labels, radius, batch_size=_BATCH_SIZE) if len(x) else x
 
 
 def accuracy_under_attack(
@@ -153,5 +142,25 @@ def _as_argument(model: Logits) -> Any:
 
 
 def _accuracy(model: Logits, x: Any, labels: Any) -> float:
-    logits = in_batches(partial(_call, _as_argument(model)), np.asarray(x), batch_size=_BATCH_SIZE)
-    return float(np.mean(logits.argmax(-1) == np.asarray(labels)))
+    x, labels, _ = _checked(model, x, labels, 0)
+    whole_number("the number of examples", len(x))
+    logits = in_batches(partial(_call, _as_argument(model)), x, batch_size=_BATCH_SIZE)
+    return float(np.mean(logits.argmax(-1) == labels))
+
+
+def _checked(model: Logits, *arguments: Any) -> tuple[Any, Any, Any]:
+    """x as floats, its labels, and a radius for each. Traced values cannot be checked."""
+    x, labels, radius = (a if isinstance(a, jax.core.Tracer) else np.asarray(a) for a in arguments)
+    if x.ndim < 2 or labels.shape != x.shape[:1] or radius.shape not in ((), labels.shape):
+        raise InputError(
+            "x must be [examples, ...], with one label for each example and one radius for all or "
+            f"for each, not {list(x.shape)}, {list(labels.shape)} and {list(radius.shape)}"
+        )
+    if isinstance(radius, np.ndarray) and not np.all(radius >= 0):
+        raise InputError("radius must be at least 0")
+    x = x.astype(jnp.result_type(float))
+    classes = jax.eval_shape(_call, _as_argument(model), x[:1]).shape[-1]
+    known = not isinstance(labels, np.ndarray) or np.isin(labels, range(classes)).all()
+    if labels.dtype.kind not in "iu" or not known:
+        raise InputError(f"labels must be positions among the logits, from 0 to {classes - 1}")
+    return x, labels, (radius + np.zeros(labels.shape, np.float32)).astype(x.dtype)

@@ -10,6 +10,7 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
+import r3jax
 from r3jax.cli import main
 from r3jax.cli.parsing import parse
 
@@ -51,21 +52,7 @@ def test_quoted_commands_parse_and_links_lead_somewhere(page):
         assert (page.parent / link).exists()
 
 
-@pytest.mark.parametrize(
-    "part",
-    [
-        "r3net",
-        "rnl",
-        "studies",
-        "montecarlo",
-        "training",
-        "datasets",
-        "queues",
-        "classifier",
-        "attacks",
-        "report",
-    ],
-)
+@pytest.mark.parametrize("part", [part for part in dir(r3jax) if part not in r3jax.__all__])
 def test_the_reference_lists_every_public_name(part):
     reference = (ROOT / "docs/api.md").read_text("utf-8")
     names = import_module(f"r3jax.{part}").__all__

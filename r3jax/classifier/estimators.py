@@ -49,13 +49,17 @@ class _R3Net(BaseEstimator):
 
     def _validated(self, X: Any, y: Any = "no_validation", *, reset: bool = False) -> Any:
         """Rows of finite numbers. Images are flattened, and fitting notes their shape."""
+        if isinstance(X, jax.Array) or (isinstance(X, list) and np.ndim(X[:1]) > 2):
+            X = np.asarray(X, float)
         shape = getattr(X, "shape", ())[1:]
         if len(shape) > 1:
             X = np.reshape(np.asarray(X), (len(X), math.prod(shape)))
         checked = validate_data(self, X, y, reset=reset)
         if reset:
             given = shape if len(shape) > 1 else (self.n_features_in_,)
-            self.example_shape_ = tuple(given if self.image_shape is None else self.image_shape)
+            self.example_shape_ = tuple(
+                np.ravel(given if self.image_shape is None else self.image_shape).tolist()
+            )
         wanted = self.example_shape_
         squeezed = [[side for side in each if side > 1] for each in (shape, wanted)]
         layouts_differ = min(map(len, squeezed)) > 1 and squeezed[0] != squeezed[1]
@@ -158,6 +162,7 @@ class R3NetClassifier(ClassifierMixin, _R3Net):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         rows, labels = self._validated(X, y, reset=True)
         check_classification_targets(labels)
+        _check_resolution(rows, real_number("bias", self.bias))
         classes, positions = np.unique(labels, return_inverse=True)
         if self.radius is None:
             solution = self._start(classes).with_rows(rows, positions)
@@ -268,6 +273,17 @@ class R3NetClassifier(ClassifierMixin, _R3Net):
     def _logits(self, X: ArrayLike) -> np.ndarray:
         model = self.model_
         return self._in_float64(partial(partial, logits), model, X, model.features.units)
+
+
+def _check_resolution(rows: np.ndarray, bias: float) -> None:
+    """Refuse rows whose differences would be lost in float32, in which the readout is fitted."""
+    low, high = rows.min(0).astype(float), rows.max(0).astype(float)
+    spread, size = (high - low).max(), max(-low.min(), high.max(), bias)
+    if 0 < spread < 1e-4 * size or size > 1e15:
+        raise InputError(
+            f"X varies by {spread:.1g}, beside values or a bias of {size:.1g}, which float32 cannot "
+            "fit: centre and scale it, as StandardScaler does"
+        )
 
 
 def _flat_logits(model: Model, x: jax.Array) -> jax.Array:

@@ -9,6 +9,7 @@ from tyro.conf import Positional
 from r3jax import attacks, datasets
 from r3jax.cli.parsing import Count
 from r3jax.cli.robustness import BOX, print_noise, some_of
+from r3jax.errors import one_of
 from r3jax.training import load
 
 
@@ -49,7 +50,7 @@ def run(options: Options) -> None:
     x, labels = some_of(x, labels, options.examples, options.seed)
     x = trained.scaling.apply(x).reshape(len(x), *trained.details["shape"])
     place = {str(label): at for at, label in enumerate(trained.classes)}
-    y = np.array([place.get(str(label), -1) for label in labels])
+    y = np.array([place[one_of("label", str(label), place)] for label in labels])
     print_noise(trained.model, x, y, options.noise, options.seed)
     for radius in options.attack:
         accuracy = attacks.accuracy_under_attack(trained.model, x, y, radius, box=BOX)

@@ -34,7 +34,7 @@ class Options:
     """The queue to plot, counted from 0. By default, the last."""
     replicas: Count = 256
     duration: float | None = None
-    """The time measured in each replica. By default, four burn-ins."""
+    """The time measured in each replica. By default, forty relaxation times."""
     burn_in: float | None = None
     """The time discarded first. By default, ten relaxation times of the slowest queue."""
     data: str | None = None

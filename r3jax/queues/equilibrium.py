@@ -104,6 +104,8 @@ def _solve_some(
 
     def solve(index: jax.Array) -> SteadyState:
         def pick(array: jax.Array, own_axes: int) -> jax.Array:
+            if not indices.size:
+                return jnp.zeros(array.shape[-own_axes:])
             sizes = array.shape[:-own_axes]
             place = jnp.unravel_index(index, batch)[len(batch) - len(sizes) :]
             return array[tuple(at % size for at, size in zip(place, sizes, strict=True))]

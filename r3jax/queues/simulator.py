@@ -77,15 +77,16 @@ def simulate(
     Args:
         key: A JAX key.
         network: One network, with no batch axes.
-        duration: The time measured in each replica. By default, four burn-ins.
+        duration: The time measured in each replica. By default, four default burn-ins.
         burn_in: The time discarded first. By default, ten relaxation times of the slowest queue.
             A queue with a load from 0.94 to 1.06 needs more than that: give it here.
         replicas: They give the standard errors.
     """
     network, events, clock = _prepared(network)
     size, replicas = len(network.rate), whole_number("replicas", replicas, minimum=2)
-    burn_in = _settling_time(network) if burn_in is None else real_number("burn_in", burn_in)
-    duration = real_number("duration", 4 * burn_in if duration is None else duration)
+    settling = _settling_time(network) if burn_in is None or duration is None else 0
+    burn_in = real_number("burn_in", settling if burn_in is None else burn_in)
+    duration = real_number("duration", 4 * settling if duration is None else duration)
     if (ticks := clock * (burn_in + duration)) * replicas > MAX_TICKS or ticks >= 2**30:
         raise InputError(
             f"this takes {ticks:.1e} ticks in each of {replicas} replicas, over the limits of 1e9 "
@@ -154,7 +155,9 @@ def _settling_time(network: Network) -> float:
     """From the relaxation time 1 / (μ (1 − √load)²) of each queue, slowed by its return visits."""
     state = steady_state(network)
     if not state.converged:
-        raise InputError("the network has no single steady state to settle in: give burn_in")
+        raise InputError(
+            "the network has no single steady state to settle in: give burn_in and duration"
+        )
     q, load = np.asarray(state.q, float), np.asarray(state.load, float)
     leaving = network.rate + network.arrivals_minus + network.w_minus @ q
     live = (q > 0) & (leaving > 0)

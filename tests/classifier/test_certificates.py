@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from r3jax import attacks, devices
+from r3jax import InputError, attacks, devices
 from r3jax.classifier import Model, R3NetClassifier, certificates, logits, put_on_trial
 from r3jax.classifier.features import Features
 
@@ -66,3 +66,9 @@ def test_the_attack_is_optimal_on_a_linear_model_and_keeps_to_its_box(rng):
     np.testing.assert_allclose(moved, x + 0.5 * best, atol=1e-5)
     boxed = attacks.attack(lambda x: x @ w, x, labels, 10, box=(0, 1))
     np.testing.assert_allclose(boxed, np.broadcast_to(best > 0, x.shape), atol=1e-5)
+
+
+@pytest.mark.parametrize("labels", [[0, 3], ["a", "b"], [0]])
+def test_the_attack_refuses_labels_that_name_no_logit(labels):
+    with pytest.raises(InputError, match="label"):
+        attacks.attack(lambda x: x, np.ones((2, 3)), labels, 1)

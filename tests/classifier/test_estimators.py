@@ -112,3 +112,9 @@ def test_a_file_keeps_names_and_refuses_what_it_cannot_do(rng, tmp_path):
         np.savez(path, record=record)
         with pytest.raises(InputError, match=message):
             R3NetClassifier.load(path)
+
+
+@pytest.mark.parametrize(("offset", "scale"), [(1.7e9, 1), (0, 1e-9), (0, 1e30)])
+def test_features_that_float32_would_lose_are_refused(rng, offset, scale):
+    with pytest.raises(InputError, match="centre and scale"):
+        R3NetClassifier().fit(offset + scale * rng.normal(size=(20, 2)), np.arange(20) % 2)
