@@ -150,7 +150,8 @@ def _accuracy(model: Logits, x: Any, labels: Any) -> float:
 
 def _checked(model: Logits, *arguments: Any) -> tuple[Any, Any, Any]:
     """x as floats, its labels, and a radius for each. Traced values cannot be checked."""
-    x, labels, radius = (a if isinstance(a, jax.core.Tracer) else np.asarray(a) for a in arguments)
+    arrays: list[Any] = [a if isinstance(a, jax.core.Tracer) else np.asarray(a) for a in arguments]
+    x, labels, radius = arrays
     if x.ndim < 2 or labels.shape != x.shape[:1] or radius.shape not in ((), labels.shape):
         raise InputError(
             "x must be [examples, ...], with one label for each example and one radius for all or "

@@ -281,8 +281,8 @@ def _check_resolution(rows: np.ndarray, bias: float) -> None:
     spread, size = (high - low).max(), max(-low.min(), high.max(), bias)
     if 0 < spread < 1e-4 * size or size > 1e15:
         raise InputError(
-            f"X varies by {spread:.1g}, beside values or a bias of {size:.1g}, which float32 cannot "
-            "fit: centre and scale it, as StandardScaler does"
+            f"X varies by {spread:.1g}, beside values or a bias of {size:.1g}, which float32 "
+            "cannot fit: centre and scale it, as StandardScaler does"
         )
 
 

@@ -34,7 +34,7 @@ def augment(
 ) -> jax.Array:
     """Mirror and move each image at random, repeating its edge. The layout of `x` is kept."""
     if shift is None:  # flat rows may be a table, whose columns must stay where they are
-        shift = min(as_images(x).shape[1:3]) // 24 if x.ndim in (3, 4) else 0
+        shift = min(as_images(x).shape[1:3]) // 14 if x.ndim in (3, 4) else 0
     if not flip and not shift:
         return x
     images = as_images(x)

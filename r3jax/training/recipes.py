@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+import jax
 import optax
 
 from r3jax.errors import one_of, real_number, whole_number
@@ -16,14 +17,8 @@ _CHOICES = {
     "rnl_weights": PARAMETRISATIONS,
     "dtype": ("float32", "bfloat16"),
 }
-_SHARES = (
-    "label_smoothing",
-    "dropout",
-    "conv_dropout",
-    "logit_dropout",
-    "still_share",
-    "validation",
-)
+_SHARES = ("momentum", "label_smoothing", "still_share", "validation")
+_DROPOUTS = ("dropout", "conv_dropout", "logit_dropout")
 
 
 def _setting(default: Any, meaning: str) -> Any:
@@ -41,7 +36,9 @@ class Recipe:
     epochs: int = _setting(20, "Passes over the training set.")
     batch_size: int = _setting(128, "Examples a step, over all devices.")
     optimiser: str = _setting("adam", "adam, muon, rmsprop, adadelta or sgd.")
-    learning_rate: float = _setting(2e-3, "The rate, or its peak under one_cycle.")
+    learning_rate: float = _setting(3e-3, "The rate, or its peak under one_cycle.")
+    momentum: float = _setting(0.97, "For adam, muon and sgd.")
+    weight_decay: float = _setting(0.05, "Shrinks matrices and kernels, as in AdamW.")
     schedule: str = _setting("one_cycle", "one_cycle or constant.")
     decay: float = _setting(0.0, "The rate is divided by 1 + decay * step.")
     label_smoothing: float = _setting(0.1, "Share of each target spread over all classes.")
@@ -49,13 +46,13 @@ class Recipe:
     conv_dropout: float = _setting(0.0, "Dropout after each pooling.")
     logit_dropout: float = _setting(0.0, "Dropout on the logits.")
     rnl_weights: str = _setting("log", "log, or projected as in the poster.")
-    rnl_speed: float = _setting(25.0, "Log-weights learn this many times faster than the rest.")
-    rnl_m: float = _setting(0.2, "The service rate M of each RNL.")
+    rnl_speed: float = _setting(20.0, "Log-weights learn this many times faster than the rest.")
+    rnl_m: float = _setting(0.1, "The service rate M of each RNL.")
     logit_power: float = _setting(8.0, "A last RNL's logits are power * log A; with 0, A itself.")
     centre: bool = _setting(True, "Centre what convolutions get, and what an FCL gets from an RNL.")
     flip: bool = _setting(False, "Mirror half of the images, left to right.")
     shift: int | None = _setting(
-        None, "Move images by up to this many pixels. By default side // 24, and 0 for flat rows."
+        None, "Move images by up to this many pixels. By default side // 14, and 0 for flat rows."
     )
     still_share: float = _setting(0.2, "Share of the steps, at the end, without the shifts.")
     validation: float = _setting(0.0, "Share of the training set held out for validation.")
@@ -68,9 +65,9 @@ class Recipe:
             if name == "shift" and self.shift is None:
                 continue
             object.__setattr__(self, name, whole_number(name, getattr(self, name), least))
-        for name in ("learning_rate", "decay", "rnl_speed", "rnl_m", "logit_power"):
+        for name in ("learning_rate", "weight_decay", "decay", "rnl_speed", "rnl_m", "logit_power"):
             real_number(name, getattr(self, name))
-        for name in _SHARES:
+        for name in _SHARES + _DROPOUTS:
             real_number(name, getattr(self, name), below=1)
 
     def make_optimiser(self, steps: int) -> optax.GradientTransformation:
@@ -82,12 +79,18 @@ class Recipe:
             base = optax.join_schedules(
                 [up, optax.linear_schedule(peak, 0, steps - rising)], [rising]
             )
+        matrices = partial(jax.tree.map, lambda weights: weights.ndim > 1)
+        shrink = (
+            [optax.add_decayed_weights(self.weight_decay, matrices)] if self.weight_decay else []
+        )
         rate = optax.scale_by_learning_rate(lambda step: base(step) / (1 + self.decay * step))
-        return optax.chain(OPTIMISERS[self.optimiser](), rate)
+        return optax.chain(OPTIMISERS[self.optimiser](self.momentum), *shrink, rate)
 
 
 _paper = partial(
     Recipe,
+    momentum=0.9,
+    weight_decay=0.0,
     schedule="constant",
     label_smoothing=0.0,
     dropout=0.5,
@@ -99,11 +102,22 @@ _paper = partial(
     shift=0,
     still_share=0.0,
 )
+_tuned_cnn = partial(
+    Recipe,
+    optimiser="muon",
+    learning_rate=2e-3,
+    momentum=0.9,
+    weight_decay=0.0,
+    dropout=0.1,
+    conv_dropout=0.05,
+    rnl_speed=25.0,
+    rnl_m=0.2,
+)
 _RECIPES = {
     "tuned": {
         "mnist-mlp": Recipe(),
-        "mnist-cnn": Recipe(epochs=6, optimiser="muon"),
-        "cifar10-cnn": Recipe(epochs=12, optimiser="muon", flip=True, shift=3),
+        "mnist-cnn": _tuned_cnn(epochs=6),
+        "cifar10-cnn": _tuned_cnn(epochs=12, flip=True, shift=3),
     },
     "paper": {
         "mnist-mlp": _paper(
