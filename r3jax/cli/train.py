@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from tyro.conf import Positional
 
-from r3jax import devices, report
+from r3jax import devices
 from r3jax.cli.parsing import DataOptions, given, optional_fields
 from r3jax.training import Architecture, Recipe, named_recipe, train
 from r3jax.training.tables import POSTER_DATA
@@ -55,6 +55,8 @@ def run(options: Options) -> None:
     if not devices.is_main_host():
         return
     if options.out:
+        from r3jax import report  # Matplotlib takes a second to load
+
         report.save_figure(report.plot_curves(trained.history), options.out / "curves.png")
     if trained.finished:
         print(f"Test accuracy: {trained.test_accuracy:.2%} of {len(data.test.y):,} examples.")

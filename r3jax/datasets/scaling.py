@@ -14,14 +14,18 @@ class Scaling(NamedTuple):
 
     def apply(self, x: ArrayLike) -> np.ndarray:
         """Scaled float32 features."""
+        if self.is_exactly(0, 1):
+            return np.asarray(x, np.float32)
         # In float64 first: a feature such as a timestamp has no digits left in float32.
         shifted = np.subtract(np.asarray(x), self.offset, dtype=np.float64)
         return np.divide(shifted, self.scale, out=shifted).astype(np.float32)
 
     def compact(self, x: np.ndarray) -> np.ndarray:
         """As `apply`, but 8-bit pixels stay as they are, for the device to divide by 255."""
-        is_pixels = all(map(np.array_equal, self, PIXELS))
-        return x if is_pixels and x.dtype == np.uint8 else self.apply(x)
+        return x if x.dtype == np.uint8 and self.is_exactly(*PIXELS) else self.apply(x)
+
+    def is_exactly(self, offset: ArrayLike, scale: ArrayLike) -> bool:
+        return np.array_equal(self.offset, offset) and np.array_equal(self.scale, scale)
 
 
 PIXELS = Scaling(0.0, 255.0)

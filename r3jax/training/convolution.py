@@ -76,7 +76,10 @@ def _largest(windows: jax.Array, tall: int, wide: int) -> tuple[jax.Array, jax.A
 # The gradient keeps one byte a window, where JAX's own reads the whole input again.
 @partial(jax.custom_vjp, nondiff_argnums=(1, 2))
 def _window_max(windows: jax.Array, tall: int, wide: int) -> jax.Array:
-    return _largest(windows, tall, wide)[0]
+    # Only a prediction runs this. XLA fuses this form with the convolution before it.
+    images = lax.collapse(lax.collapse(windows, 3, 5), 1, 3)
+    size = (1, tall, wide, 1)
+    return lax.reduce_window(images, -jnp.inf, lax.max, size, size, "VALID")
 
 
 def _window_max_backward(

@@ -58,22 +58,32 @@ class RNL(nnx.Module):
         shape = (2, self.out_features, self.in_features)
         if parametrisation == "log":
             log_w = _START_LOG_SD * jax.random.normal(rngs.params(), shape) - _START_LOG_SD**2 / 2
-            self.plus, self.minus = map(nnx.Param, log_w / speed)
+            kind: Any = nnx.Param
+            start = log_w / speed
         else:
-            self.plus, self.minus = map(Rate, jax.random.uniform(rngs.params(), shape, maxval=0.2))
+            kind, start = Rate, jax.random.uniform(rngs.params(), shape, maxval=0.2)
+        # Held as [m, n], like a Flax kernel. In the papers' layout a step is a third slower.
+        self.plus, self.minus = map(kind, start.mT)
 
     @property
     def params(self) -> rnl.Params:
         m = jnp.full(self.out_features, self.m, self.dtype or self.plus[...].dtype)
         return rnl.Params(self._weights(self.plus[...]), self._weights(self.minus[...]), m)
 
+    def freeze(self) -> None:
+        """Replace θ by the weights themselves, so that a prediction does not compute them."""
+        self.plus, self.minus = map(nnx.Param, self.params[:2])
+        self.parametrisation = "frozen"
+
     def _weights(self, theta: jax.Array) -> jax.Array:
+        if self.parametrisation == "frozen":
+            return theta
         if self.parametrisation == "log":
             log_w = jnp.clip(self.speed * theta, -_LOG_LIMIT, _LOG_LIMIT)
             weights = _START_ROW_SUM / self.in_features * jnp.exp(log_w)
         else:
-            weights = jnp.where(theta < 0, 0, theta)  # unlike relu, lets a weight leave 0
-        return weights.astype(self.dtype or weights.dtype)
+            weights = theta - jax.lax.stop_gradient(jnp.minimum(theta, 0))  # relu would trap a 0
+        return weights.T.astype(self.dtype or weights.dtype)
 
     def __call__(self, x: jax.Array) -> jax.Array:
         return rnl.apply(self.params, jnp.asarray(x, self.dtype))

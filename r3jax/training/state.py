@@ -13,6 +13,7 @@ from r3jax.training.layers import Rate
 Arrays = dict[str, Any]
 
 
+@jax.tree_util.register_static
 @dataclass(frozen=True)
 class Skeleton:
     """All of a model but its arrays. It is hashable, so `jit` compiles once for equal models."""

@@ -1,6 +1,7 @@
 """A trained model with all that prediction needs: its scaling, its classes and its history."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -17,11 +18,12 @@ from r3jax.errors import InputError, whole_number
 from r3jax.training.checkpoints import RunFolder
 from r3jax.training.images import as_float
 from r3jax.training.inspection import rnl_inputs
+from r3jax.training.layers import RNL
 from r3jax.training.models import Architecture
 from r3jax.training.recipes import Recipe
 from r3jax.training.state import Arrays, Skeleton, check_fit, take_apart
 
-BATCH_SIZE = 256
+BATCH_SIZE = 1024
 
 _METRICS = ("epoch", "loss", "training_accuracy", "validation_accuracy", "test_accuracy", "seconds")
 
@@ -40,7 +42,7 @@ class Trained:
     @cached_property
     def model(self) -> Any:
         """The NNX module, with dropout off. It maps scaled examples to logits."""
-        return _for_inference(self.skeleton, self._on_device)
+        return _for_inference(self.skeleton, jax.device_put(self.arrays))
 
     @property
     def finished(self) -> bool:
@@ -59,7 +61,7 @@ class Trained:
         x, batch_size = self._shaped(x), whole_number("batch_size", batch_size)
         if not len(x):
             return np.empty((0, len(self.classes)), np.float32)
-        compiled = partial(_logits, self.skeleton, self._on_device)
+        compiled = self._compiled_logits
         return in_batches(
             lambda rows: compiled(self.scaling.compact(rows)), x, batch_size=batch_size
         )
@@ -109,8 +111,8 @@ class Trained:
         return self.score(*self.test_set(data))
 
     @cached_property
-    def _on_device(self) -> Arrays:
-        return jax.device_put(self.arrays)
+    def _compiled_logits(self) -> Callable[[np.ndarray], jax.Array]:
+        return partial(_logits, *_frozen(self.skeleton, self.arrays))
 
     def _shaped(self, x: ArrayLike) -> np.ndarray:
         x, shape = check_features("x", x), tuple(self.details["shape"])
@@ -164,5 +166,14 @@ def _for_inference(skeleton: Skeleton, arrays: Arrays) -> Any:
 
 
 @partial(jax.jit, static_argnums=0)
+def _frozen(skeleton: Skeleton, arrays: Arrays) -> tuple[Skeleton, Arrays]:
+    model = _for_inference(skeleton, arrays)
+    for _, node in nnx.iter_graph(model):
+        if type(node) is RNL:
+            node.freeze()
+    return take_apart(model)
+
+
+@jax.jit
 def _logits(skeleton: Skeleton, arrays: Arrays, x: jax.Array) -> jax.Array:
-    return _for_inference(skeleton, arrays)(as_float(x)).astype(np.float32)
+    return nnx.clone(skeleton.join(arrays))(as_float(x)).astype(np.float32)

@@ -26,7 +26,7 @@ PEERS = {"Keras": peer_keras.Peer, "PyTorch": peer_torch.Peer}
 # The shape of an image, the images timed, and the multiplications for one image: in the first
 # layer, which needs no gradient for its input, in the other convolutions, and in the dense layers.
 MODELS = {
-    "mnist-mlp": ((28, 28, 1), 19_200, 0, 0, 668_672),
+    "mnist-mlp": ((28, 28, 1), 60_000, 0, 0, 668_672),
     "mnist-cnn": ((28, 28, 1), 2_560, 194_688, 10_616_832, 1_180_928),
     "cifar10-cnn": ((32, 32, 3), 1_600, 884_736, 18_671_616, 1_184_768),
 }
@@ -64,7 +64,9 @@ def compare(name: str, kind: str, peak: float) -> tuple[dict[str, Any], dict[str
 
 def to_accuracy(name: str, mnist: str, rates: dict[str, Any]) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as out:
-        ours = command_seconds("train", name, "--data", mnist, "--epochs", 1, "--out", out)
+        ours = command_seconds(
+            "train", name, "--data", mnist, *["--epochs", "1", "--shift", "0", "--out"], out
+        )
         accuracy = json.loads(Path(out, "result.json").read_text())["test_accuracy"]
     theirs = named_recipe("paper", name).epochs * 60_000 / max(rates[peer] for peer in PEERS)
     return {
