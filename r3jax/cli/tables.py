@@ -20,6 +20,8 @@ class Options(ModelOptions):
     """
 
     seeds: tuple[int, ...] = (0, 1, 2)
+    together: bool | None = None
+    """Train a row's seeds under one vmap. By default, for the MLP on an accelerator."""
     out: Path | None = None
     """A folder for the runs, which are skipped once finished, and the table in five formats."""
 
@@ -29,6 +31,7 @@ def run(options: Options) -> None:
     settings: dict[str, Any] = {
         "seeds": options.seeds,
         "hidden": options.hidden,
+        "together": options.together,
         "out": options.out,
     }
     show(

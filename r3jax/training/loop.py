@@ -3,7 +3,7 @@
 import math
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -16,12 +16,12 @@ from r3jax import datasets, devices, storage
 from r3jax.errors import InputError, whole_number
 from r3jax.training import inspection, steps
 from r3jax.training.checkpoints import RunFolder
+from r3jax.training.epochs import Epoch, drive
 from r3jax.training.models import Architecture
 from r3jax.training.recipes import Recipe, named_recipe
 from r3jax.training.state import check_fit, take_apart
 from r3jax.training.trained import Trained, history_rows
 
-_STEPS_BETWEEN_CHECKS = 50
 _VALIDATION_SEED = 0  # the same examples for every seed, so that runs can be compared
 
 
@@ -55,6 +55,19 @@ def train(
     """
     model = Architecture(model) if isinstance(model, str) else model
     recipe = resolve_recipe(model, recipe, **changes)
+    return drive([training_run(model, data, recipe, seed, out, stop_after, progress)])[0]
+
+
+def training_run(
+    model: Architecture | nnx.Module,
+    data: Any,
+    recipe: Recipe,
+    seed: int,
+    out: storage.PathLike | None,
+    stop_after: int | None,
+    progress: bool,
+) -> Generator[Epoch, steps.State, Trained]:
+    """All of `train` but the steps, which it leaves to `epochs.drive`."""
     seed = whole_number("seed", seed, 0, 2**32 - 1)
     last = recipe.epochs if stop_after is None else whole_number("stop_after", stop_after)
     data = as_dataset(data)
@@ -90,7 +103,7 @@ def train(
             bar.set_description(f"epoch {epoch}/{recipe.epochs}", refresh=False)
             began = time.perf_counter()
             order = devices.replicate(steps.shuffle(len(x), batch_size, seed, epoch))
-            state = _run_epoch(job, state, feed._replace(order=order), bar)
+            state = yield Epoch(job, state, feed._replace(order=order), bar)
             on_host = jax.tree.map(np.array, state)  # copies, since the next step reuses `state`
             _check_finite(on_host, epoch, folder)
             run = replace(run, arrays=on_host.arrays)
@@ -175,17 +188,6 @@ def _details(data: datasets.Dataset) -> dict[str, Any]:
         "columns": data.columns,
         "scaling": data.scaling,
     }
-
-
-def _run_epoch(job: steps.Job, state: steps.State, feed: steps.Feed, bar: tqdm) -> steps.State:
-    state = state._replace(tally=devices.replicate(steps.Tally()))
-    for first in range(0, len(feed.order), _STEPS_BETWEEN_CHECKS):
-        count = min(_STEPS_BETWEEN_CHECKS, len(feed.order) - first)
-        state = steps.advance(job, state, feed, count)
-        if state.tally.failed_step:
-            break
-        bar.update(count)
-    return state
 
 
 def _check_finite(state: steps.State, epoch: int, folder: RunFolder | None) -> None:

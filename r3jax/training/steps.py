@@ -81,7 +81,10 @@ def advance(job: Job, state: State, feed: Feed, steps: int) -> State:
 
 
 def _many_steps(job: Job, state: State, feed: Feed, steps: int) -> State:
-    return jax.lax.fori_loop(0, steps, lambda _, state: one_step(job, state, feed), state)
+    step: Any = partial(one_step, job)
+    if state.step.ndim:  # several seeds, which share the data
+        step = jax.vmap(step, (0, Feed(x=None, y=None, order=0, seed=0)))
+    return jax.lax.fori_loop(0, steps, lambda _, state: step(state, feed), state)
 
 
 @partial(jax.jit, static_argnums=0)

@@ -12,7 +12,8 @@ from tqdm.auto import tqdm
 
 from r3jax import devices, storage
 from r3jax.errors import InputError, one_of
-from r3jax.training.loop import as_dataset, resolve_recipe, run_settings, train
+from r3jax.training.epochs import drive
+from r3jax.training.loop import as_dataset, resolve_recipe, run_settings, training_run
 from r3jax.training.models import Architecture
 from r3jax.training.recipes import Recipe
 
@@ -106,13 +107,15 @@ def run_table(
     seeds: Sequence[int] = (0, 1, 2),
     hidden: Sequence[int] | None = None,
     out: storage.PathLike | None = None,
+    together: bool | None = None,
     progress: bool = True,
     **changes: Any,
 ) -> Table:
     """Train every row of one of the poster's tables from every seed.
 
     The arguments are those of `train`; `data` defaults to the poster's. Each run has a folder
-    under `out`, where a finished run is skipped and an unfinished one resumed.
+    under `out`, where a finished run is skipped and an unfinished one resumed. With `together`, a
+    row's seeds train under one `vmap`: by default, for the MLP on an accelerator.
     """
     figures = POSTER[one_of("model", model, POSTER)]
     architectures = [Architecture(model, layers, hidden) for layers in figures]
@@ -121,21 +124,30 @@ def run_table(
         raise InputError(f"seeds must be one or more different numbers, not {list(seeds)}")
     data = as_dataset(POSTER_DATA[model] if data is None else data)
 
-    def accuracy(architecture: Architecture, seed: int) -> float:
-        name = "-".join(architecture.layers)
-        folder = None if out is None else Path(out) / name / f"seed-{seed}"
-        if folder and (result := folder / "result.json").exists():
-            settings = run_settings(architecture, data, resolved, seed)
-            storage.read_if_same(folder / "run.json", "run", settings, [result.name])
-            return storage.read_json(result, "result")["test_accuracy"]
-        if progress and devices.is_main_host():
-            tqdm.write(f"{model} {name}, seed {seed}", file=sys.stderr)
-        run = train(architecture, data, resolved, seed=seed, out=folder, progress=progress)
-        assert run.test_accuracy is not None
-        return run.test_accuracy
+    if together is None:  # a CPU gains nothing, and `vmap` makes a convolution a grouped one
+        together = not devices.on_cpu() and model == "mnist-mlp"
+
+    def accuracies(architecture: Architecture) -> tuple[float, ...]:
+        name, found, runs = "-".join(architecture.layers), {}, {}
+        for seed in seeds:
+            folder = None if out is None else Path(out) / name / f"seed-{seed}"
+            if folder and (result := folder / "result.json").exists():
+                settings = run_settings(architecture, data, resolved, seed)
+                storage.read_if_same(folder / "run.json", "run", settings, [result.name])
+                found[seed] = storage.read_json(result, "result")["test_accuracy"]
+            else:
+                runs[seed] = training_run(
+                    architecture, data, resolved, seed, folder, None, progress
+                )
+        for group in [list(runs)] if together and runs else [[seed] for seed in runs]:
+            if progress and devices.is_main_host():
+                tqdm.write(f"{model} {name}, seed {', '.join(map(str, group))}", file=sys.stderr)
+            for seed, run in zip(group, drive([runs[seed] for seed in group]), strict=True):
+                found[seed] = run.test_accuracy
+        return tuple(round(100 * found[seed], 8) for seed in seeds)
 
     rows = tuple(
-        Row(each.layers, tuple(round(100 * accuracy(each, seed), 8) for seed in seeds), poster)
+        Row(each.layers, accuracies(each), poster)
         for each, poster in zip(architectures, figures.values(), strict=True)
     )
     name = recipe if isinstance(recipe, str) else "own"
