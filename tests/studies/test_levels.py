@@ -42,6 +42,7 @@ def test_a_million_samples_match_the_closed_forms(key, sigma, gain, flips):
         (32, 0.238, 0.387, 0.953, 0.859, 0.010),
     ],
 )
+@pytest.mark.slow
 def test_a_million_samples_match_figure_1_in_float64(
     key, n, sd, above, contraction, kappa, above_with_relu
 ):
@@ -87,6 +88,7 @@ def whole_matrices(rng, count, size, widths, weights, activation):
         ("orthonormal", [3, 6, 12, 24], "split"),
     ],
 )
+@pytest.mark.slow
 def test_the_fast_sampler_agrees_with_whole_matrices(key, rng, weights, widths, activation):
     setting = {"input_dim": 3, "widths": widths, "weights": weights, "activation": activation}
     fast = r3jax.sample(key, np.arange(20_000), sigma=0.5, **setting).layers[-1]
@@ -96,6 +98,7 @@ def test_the_fast_sampler_agrees_with_whole_matrices(key, rng, weights, widths, 
 
 
 @pytest.mark.parametrize("widths", [(1, 2, 4), (2, 4), (16, 32, 64, 128)])
+@pytest.mark.slow
 def test_theorem_2_holds_at_every_sigma(key, widths):
     for sigma in (1e-24, 1e-12, 1e-9, 1e-7, 1e-6, 1e-3, 1.0, 1e6, 1e24):
         result = r3jax.study(
@@ -137,6 +140,7 @@ def test_a_study_summarises_its_samples_at_any_chunk_size(key):
     )
 
 
+@pytest.mark.slow
 def test_vmap_over_keys_and_sigma_and_grad(key):
     def study(key, sigma):
         return r3jax.study(key, sigma=sigma, samples=20_000, **BLOCK)
@@ -177,6 +181,7 @@ def test_sparse_inputs_and_noise(key):
     assert np.count_nonzero(found.delta, axis=0).min() > 5
 
 
+@pytest.mark.slow
 def test_the_worst_case_finds_the_largest_singular_value(key):
     setting = {"sigma": 1e-9, "samples": 50, "noise": WorstCase(40)}
     result = r3jax.study(key, network=[np.diag([10.0] + [1.0] * 99)], **setting)

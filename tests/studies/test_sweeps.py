@@ -14,6 +14,7 @@ BLOCK = {"input_dim": 16, "widths": (32,), "progress": False}
 COMMAND = ("-m", "r3jax", "study", "--widths", 8, 8, "--sigma", 0.1, 2)
 
 
+@pytest.mark.slow
 def test_a_grid_gives_a_tidy_table_of_studies(key, tmp_path):
     grid = {"sigma": [0.1, 1.0], "width": 4, "depth": [1, 2], "weights": ["gaussian", "signed_dct"]}
     result = r3jax.sweep(key, samples=5000, input_dim=4, out=tmp_path, progress=False, **grid)
@@ -30,6 +31,7 @@ def test_a_grid_gives_a_tidy_table_of_studies(key, tmp_path):
     assert load_sweep(tmp_path).rows == result.rows
 
 
+@pytest.mark.slow
 def test_a_sweep_over_sigma_traces_its_sampler_no_more_than_one_point(key):
     def traces(sigma):
         calls = []
@@ -88,13 +90,19 @@ def test_a_folder_with_another_sweep_is_left_alone(key, tmp_path):
 
 @pytest.mark.slow
 def test_a_killed_sweep_ends_with_the_same_table(tmp_path, start_python, run_python):
-    command, record = (*COMMAND, "--samples", 1.5e7, "--out"), tmp_path / "killed/sweep.json"
+    saving_often = (
+        "from r3jax import cli; from r3jax.studies import sweeps; "
+        "sweeps._SECONDS_BETWEEN_SAVES, sweeps._CALLS_A_ROUND = 0, 1; raise SystemExit(cli.main())"
+    )
+    command = ("-c", saving_often, *COMMAND[2:], "--samples", 2e6, "--out")
+    record = tmp_path / "killed/sweep.json"
     (process,) = start_python(*command, record.parent)
     while process.poll() is None:
         saved = json.loads(record.read_text()) if record.exists() else {}
         if saved.get("done") or saved.get("points"):
             process.kill()
         time.sleep(0.02)
+    assert process.returncode < 0
     for name in ("killed", "whole"):
         run_python(*command, tmp_path / name)
     assert (tmp_path / "killed/sweep.csv").read_text() == (tmp_path / "whole/sweep.csv").read_text()

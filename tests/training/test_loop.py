@@ -185,13 +185,13 @@ def test_a_run_killed_during_a_save_ends_with_the_same_weights(
 @pytest.mark.parametrize("machines", [{"devices": 4}, {"hosts": 2}])
 def test_devices_and_hosts_match_one_device(digits, tmp_path, run_python, machines):
     # SGD, since Adam turns the rounding of a gradient near 0 into a whole step.
-    run_python(
-        *COMMAND.split(), "--optimiser", "sgd", "--stop-after", 3, "--out", tmp_path, **machines
-    )
+    options = "--optimiser sgd --learning-rate 1e-4 --stop-after 3 --out"
+    run_python(*COMMAND.split(), *options.split(), tmp_path, **machines)
     assert json.loads((tmp_path / "run.json").read_text())["device"]["count"] == max(
         machines.values()
     )
     resumed, alone = (
-        train(SMALL, digits, optimiser="sgd", out=out, **QUICK) for out in (tmp_path, None)
+        train(SMALL, digits, optimiser="sgd", learning_rate=1e-4, out=out, **QUICK)
+        for out in (tmp_path, None)
     )
     chex.assert_trees_all_close(resumed.arrays, alone.arrays, atol=2e-5)

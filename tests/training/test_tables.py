@@ -51,7 +51,14 @@ def test_finished_rows_are_skipped(digits, tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_seeds_train_together_as_they_do_alone(digits, tmp_path):
-    options = {"epochs": 2, "optimiser": "sgd", "dropout": 0.1, "shift": 1, "progress": False}
+    options = {
+        "epochs": 2,
+        "optimiser": "sgd",
+        "learning_rate": 1e-4,
+        "dropout": 0.1,
+        "shift": 1,
+        "progress": False,
+    }
     model = Architecture("mnist-mlp", "rnl fcl rnl", (8, 8))
     train(model, digits, seed=4, out=tmp_path / "4", stop_after=1, **options)
     recipe = named_recipe("tuned", **{k: v for k, v in options.items() if k != "progress"})
