@@ -58,14 +58,25 @@ _convolve_on_cpu.defvjp(
 
 def max_pool(x: jax.Array) -> jax.Array:
     """2×2 max pooling. An odd last row or column is dropped, and a side of 1 is kept."""
-    count, height, width, channels = x.shape
-    tall, wide = min(height, 2), min(width, 2)
+    return _pool(x, x.shape)
+
+
+def _window(shape: tuple[int, ...]) -> tuple[int, int]:
+    return min(shape[1], 2), min(shape[2], 2)
+
+
+# The gradient keeps one byte a window, where JAX's own reads the whole input again.
+@partial(jax.custom_vjp, nondiff_argnums=(1,))
+def _pool(x: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    # Only a prediction runs this. XLA fuses this form with the convolution before it.
+    size = (1, *_window(shape), 1)
+    return lax.reduce_window(x, -jnp.inf, lax.max, size, size, "VALID")
+
+
+def _pool_forward(x: jax.Array, shape: tuple[int, ...]) -> tuple[jax.Array, jax.Array]:
+    (count, height, width, channels), (tall, wide) = shape, _window(shape)
     x = x[:, : height - height % tall, : width - width % wide]
     windows = x.reshape(count, height // tall, tall, width // wide, wide, channels)
-    return _window_max(windows, tall, wide)
-
-
-def _largest(windows: jax.Array, tall: int, wide: int) -> tuple[jax.Array, jax.Array]:
     best, winner = windows[:, :, 0, :, 0], jnp.uint8(0)
     for place in range(1, tall * wide):
         rival = windows[:, :, place // wide, :, place % wide]
@@ -73,21 +84,13 @@ def _largest(windows: jax.Array, tall: int, wide: int) -> tuple[jax.Array, jax.A
     return best, jnp.broadcast_to(winner, best.shape)
 
 
-# The gradient keeps one byte a window, where JAX's own reads the whole input again.
-@partial(jax.custom_vjp, nondiff_argnums=(1, 2))
-def _window_max(windows: jax.Array, tall: int, wide: int) -> jax.Array:
-    # Only a prediction runs this. XLA fuses this form with the convolution before it.
-    images = lax.collapse(lax.collapse(windows, 3, 5), 1, 3)
-    size = (1, tall, wide, 1)
-    return lax.reduce_window(images, -jnp.inf, lax.max, size, size, "VALID")
-
-
-def _window_max_backward(
-    tall: int, wide: int, winner: jax.Array, dy: jax.Array
-) -> tuple[jax.Array]:
+def _pool_backward(shape: tuple[int, ...], winner: jax.Array, dy: jax.Array) -> tuple[jax.Array]:
+    tall, wide = _window(shape)
     places = jnp.arange(tall * wide, dtype=jnp.uint8).reshape(1, 1, tall, 1, wide, 1)
     winner, dy = lax.optimization_barrier((winner, dy))
-    return (jnp.where(winner[:, :, None, :, None] == places, dy[:, :, None, :, None], 0),)
+    windows = jnp.where(winner[:, :, None, :, None] == places, dy[:, :, None, :, None], 0)
+    dx = lax.collapse(lax.collapse(windows, 3, 5), 1, 3)
+    return (jnp.pad(dx, [(0, whole - kept) for whole, kept in zip(shape, dx.shape, strict=True)]),)
 
 
-_window_max.defvjp(_largest, _window_max_backward)
+_pool.defvjp(_pool_forward, _pool_backward)
