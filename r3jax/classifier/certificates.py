@@ -20,13 +20,15 @@ class Geometry(NamedTuple):
 
     stretch: jax.Array  # ‖Δz‖ ≤ stretch · ‖Δx‖ at the last block
     span: Any  # orthonormal columns among which Δz lies, or None if that is not known
+    offset_size: jax.Array  # the length of an input that the first block could map to its offsets
 
 
 @jax.jit
 def geometry(features: Features) -> Geometry:
     w = features.blocks[-1]
     has_span = not isinstance(w, Windows) and w.shape[0] > w.shape[1]
-    return Geometry(stretch(features), jnp.linalg.qr(r3net.as_matrix(w))[0] if has_span else None)
+    span = jnp.linalg.qr(r3net.as_matrix(w))[0] if has_span else None
+    return Geometry(stretch(features), span, _offset_size(features))
 
 
 def stretch(features: Features) -> jax.Array:
@@ -54,7 +56,7 @@ def certified_radius(model: Model, shared: Geometry, x: jax.Array) -> jax.Array:
     # A sum of k terms errs by at most k ε of their sizes. This bounds all such errors at once.
     rounding = 4 * jnp.finfo(x.dtype).eps * sum(_terms(w) ** 2 for w in model.features.blocks)
     steepest = 2 * steepest_slope(model.linear, model.absolute).max()
-    size = shared.stretch * (jnp.linalg.norm(x, axis=-1) + _offset_size(model.features))
+    size = shared.stretch * (jnp.linalg.norm(x, axis=-1) + shared.offset_size)
     doubt = rounding * (steepest * size + 2 * jnp.abs(model.intercept).max())
     margin = jnp.maximum(scores.max(-1, keepdims=True) - scores - doubt[:, None], 0)
 
@@ -101,7 +103,6 @@ def _terms(w: Any) -> int:
 
 
 def _offset_size(features: Features) -> jax.Array:
-    """The length of an input that the first block could map to its offsets."""
     first = features.blocks[0]
     places = first.shape[1] if isinstance(first, Windows) else 1
     gain = stretch(features._replace(blocks=(first,)))
