@@ -128,8 +128,11 @@ def accuracy_under_noise(
     key: jax.Array, model: Logits, x: Any, labels: Any, sigma: float, *, box: Box = None
 ) -> float:
     """The accuracy once N(0, σ²) is added to every feature."""
-    noisy = jnp.asarray(x) + real_number("sigma", sigma) * jax.random.normal(key, np.shape(x))
-    return _accuracy(model, noisy if box is None else jnp.clip(noisy, *box), labels)
+    x = jnp.asarray(x)
+    noisy = x + real_number("sigma", sigma) * jax.random.normal(key, x.shape)
+    if box is not None:  # a feature that starts outside the box is not pulled into it
+        noisy = jnp.clip(noisy, jnp.minimum(box[0], x), jnp.maximum(box[1], x))
+    return _accuracy(model, noisy, labels)
 
 
 _attack = jax.jit(attack, static_argnames="steps")

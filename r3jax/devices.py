@@ -53,6 +53,21 @@ def wait_for_hosts(name: str) -> None:
         multihost_utils.sync_global_devices(name)
 
 
+def on_main_host(action: Callable[[], Any]) -> bool:
+    """Run `action` on the main host alone. All hosts learn if it returned True, or fail with it."""
+    if jax.process_count() == 1:
+        return action() is True
+    failed, outcome = 2, 2
+    try:
+        if is_main_host():
+            outcome = int(action() is True)
+    finally:
+        outcome = int(multihost_utils.broadcast_one_to_all(np.int32(outcome)))
+    if outcome == failed:
+        raise InputError("the main host stopped: see its message")
+    return bool(outcome)
+
+
 def start_hosts() -> None:
     """Join a job of several processes, if the environment describes one. Call it before JAX runs.
 

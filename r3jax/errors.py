@@ -1,5 +1,6 @@
 """The error for bad input, and the checks that every part shares."""
 
+import difflib
 import math
 from collections.abc import Collection
 from typing import Any
@@ -12,7 +13,9 @@ class InputError(ValueError):
 def one_of(what: str, name: str, known: Collection[str]) -> str:
     """Return `name` if it is known."""
     if not isinstance(name, str) or name not in known:
-        raise InputError(f"unknown {what} {name!r}: choose from {', '.join(known)}")
+        alike = difflib.get_close_matches(str(name), list(known), n=1, cutoff=0.8)
+        fix = f"did you mean {alike[0]!r}?" if alike else f"choose from {', '.join(known):.600}"
+        raise InputError(f"unknown {what} {name!r}: {fix}")
     return name
 
 

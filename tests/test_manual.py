@@ -61,5 +61,5 @@ def test_the_reference_lists_every_public_name(part):
 
 @pytest.mark.slow
 def test_a_recurrent_network_learns_xor():
-    script = runpy.run_path(ROOT / "scripts/recurrent_queues.py")
+    script = runpy.run_path(str(ROOT / "scripts/recurrent_queues.py"))
     assert script["loss"](script["log_weights"]) < 1e-4

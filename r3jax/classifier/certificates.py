@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from r3jax import r3net
-from r3jax.classifier.features import Features, last_block
+from r3jax.classifier.features import Features, last_block, scaled
 from r3jax.classifier.model import Model, read_out
 from r3jax.classifier.windows import Windows, norm_bound
 from r3jax.r3net.weights import singular_values
@@ -56,7 +56,9 @@ def certified_radius(model: Model, shared: Geometry, x: jax.Array) -> jax.Array:
     # A sum of k terms errs by at most k ε of their sizes. This bounds all such errors at once.
     rounding = 4 * jnp.finfo(x.dtype).eps * sum(_terms(w) ** 2 for w in model.features.blocks)
     steepest = 2 * steepest_slope(model.linear, model.absolute).max()
-    size = shared.stretch * (jnp.linalg.norm(x, axis=-1) + shared.offset_size)
+    size = shared.stretch * (
+        jnp.linalg.norm(scaled(model.features, x), axis=-1) + shared.offset_size
+    )
     doubt = rounding * (steepest * size + 2 * jnp.abs(model.intercept).max())
     margin = jnp.maximum(scores.max(-1, keepdims=True) - scores - doubt[:, None], 0)
 
@@ -67,7 +69,12 @@ def certified_radius(model: Model, shared: Geometry, x: jax.Array) -> jax.Array:
     reach = 1 / (1 / reach + rounding * steepest / margin)
     own = jnp.arange(scores.shape[-1])[None] == winner[:, None]
     reach = jnp.where(own, jnp.inf, jnp.where(margin > 0, reach, 0))
-    return jnp.maximum(1 - rounding, 0) * reach.min(-1) / shared.stretch
+    return (
+        jnp.maximum(1 - rounding, 0)
+        * reach.min(-1)
+        / shared.stretch
+        * jnp.min(model.features.scale)
+    )
 
 
 def _local_reach(

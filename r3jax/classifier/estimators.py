@@ -26,6 +26,7 @@ from r3jax.classifier import certificates, saving
 from r3jax.classifier.features import Features, draw_features, transform
 from r3jax.classifier.model import Model, basis_of, logits, narrow_size
 from r3jax.classifier.ridge import Ridge
+from r3jax.datasets import Scaling
 from r3jax.errors import InputError, real_number, whole_number
 
 _VALUES_AT_ONCE = 2**21
@@ -225,6 +226,14 @@ class R3NetClassifier(ClassifierMixin, _R3Net):
         """Rows to logits as a JAX function, in JAX's own precision, for attacks and studies."""
         return Partial(_flat_logits, jax.device_put(self.model_))
 
+    def take_raw_units(self, scaling: Scaling) -> Self:
+        """After a fit on `scaling.apply(x)`, take x itself from now on, also once saved."""
+        model, alpha = self._solution
+        centre, scale = (np.ravel(each).astype(float) for each in scaling)
+        features = model.features._replace(centre=centre, scale=scale)
+        self._fitted = model._replace(features=features), alpha
+        return self
+
     def save(self, path: storage.PathLike) -> None:
         """Write an .npz file with the weights and settings, and nothing of the training rows."""
         blocks, arrays = saving.take_apart(self.model_)
@@ -232,6 +241,7 @@ class R3NetClassifier(ClassifierMixin, _R3Net):
         content = {
             "settings": self.get_params() | {"weights": str(self.weights), "random_state": seed},
             "blocks": blocks,
+            "scaling": self.model_.features[2:],
             "alpha": self.alpha_,
             "example_shape": self.example_shape_,
             "feature_names": getattr(self, "feature_names_in_", None),
@@ -253,7 +263,7 @@ class R3NetClassifier(ClassifierMixin, _R3Net):
         loaded.n_features_in_ = math.prod(loaded.example_shape_)
         if content["feature_names"]:
             loaded.feature_names_in_ = np.array(content["feature_names"], object)
-        return loaded
+        return loaded.take_raw_units(Scaling(*content["scaling"]))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classes_")

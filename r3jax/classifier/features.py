@@ -18,6 +18,8 @@ from r3jax.r3net.weights import multiply
 class Features(NamedTuple):
     blocks: tuple[Any, ...]  # each block's weights; the first may be `Windows`
     offsets: Any  # added to the first block's z, one for each row or filter
+    centre: Any = 0.0  # the first block gets (x − centre) / scale
+    scale: Any = 1.0
 
     @property
     def units(self) -> int:
@@ -53,12 +55,16 @@ def draw_features(
         blocks.append(draw(len(blocks), n, 2 * blocks[-1].shape[0]))
     # As if the input had one more feature, of the constant value `bias`.
     offsets = bias * spread * np.random.default_rng(seed).standard_normal(count)
-    return jax.tree.map(np.asarray, Features(tuple(blocks), offsets.astype(np.float32)))
+    return Features(jax.tree.map(np.asarray, tuple(blocks)), offsets.astype(np.float32))
+
+
+def scaled(features: Features, x: jax.Array) -> jax.Array:
+    return (x - jnp.reshape(features.centre, (1, -1))) / jnp.reshape(features.scale, (1, -1))
 
 
 def last_block(features: Features, x: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
     """The last block's input q, its z and its |z|, for rows `x`."""
-    q, offsets = x, features.offsets
+    q, offsets = scaled(features, x), features.offsets
     for w in features.blocks:
         x = q
         z, magnitude = halves(w, offsets, x)

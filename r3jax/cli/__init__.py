@@ -1,5 +1,7 @@
 """The `r3jax` command. A command's module, and JAX with it, loads only when that command runs."""
 
+import contextlib
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -13,11 +15,13 @@ COMMANDS = {
     "study": "Perturbation studies over noise, width, depth and weights",
     "claims": "Test every statement of the R3Net paper",
     "train": "Train one of the poster's models",
+    "resume": "Go on with a stored run, under its own settings",
     "evaluate": "The accuracy of a trained model, also under noise and attack",
     "tables": "One of the poster's tables, over several seeds",
     "queue": "Simulate a network of queues, beside its exact steady state",
     "certify": "Fit an R3Net classifier, certify it and attack it",
 }
+_RESUMABLE = ("study", "train", "tables")
 
 _HELP = f"""usage: r3jax COMMAND [OPTIONS]
 
@@ -30,6 +34,8 @@ _HELP = f"""usage: r3jax COMMAND [OPTIONS]
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a file on Windows cannot hold σ or κ
+        sys.stdout.reconfigure(errors="backslashreplace")
     name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if name in ("-h", "--help", "--version"):
         print(r3jax.__version__ if name == "--version" else _HELP)
@@ -43,7 +49,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
     except KeyboardInterrupt:
-        return _fail("interrupted; the same command resumes from what was saved", 130)
+        is_saved = name == "resume" or (name in _RESUMABLE and "--out" in " ".join(rest))
+        return _fail(
+            "interrupted" + is_saved * "; the same command resumes from what was saved", 130
+        )
     return 0
 
 
@@ -54,7 +63,9 @@ def _run(name: str, arguments: list[str]) -> None:
     command = import_module(f"r3jax.cli.{name}")
     options = parse(command.Options, f"r3jax {name}", arguments)
     devices.start_hosts()
-    command.run(options)
+    # Every host runs the command, and one of them speaks.
+    with contextlib.redirect_stdout(sys.stdout if devices.is_main_host() else io.StringIO()):
+        command.run(options)
 
 
 def _fail(message: str, status: int) -> int:

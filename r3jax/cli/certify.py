@@ -6,8 +6,9 @@ from pathlib import Path
 from r3jax import report, storage
 from r3jax.classifier import R3NetClassifier, put_on_trial
 from r3jax.cli.parsing import Count, DataOptions
-from r3jax.cli.robustness import BOX, print_noise, some_of
-from r3jax.errors import real_number
+from r3jax.cli.robustness import box_of, print_noise, some_of
+from r3jax.datasets import Dataset
+from r3jax.errors import InputError, real_number
 
 
 @dataclass(frozen=True)
@@ -38,13 +39,20 @@ class Options:
 def run(options: Options) -> None:
     for size in (*options.radii, *options.noise):
         real_number("a radius or sigma", size)
-    data, record = options.source.load("digits"), options.out / "certify.json"
-    x, y = some_of(data.test.x, data.test.y, options.examples, options.seed)
-    settings = {name: getattr(options, name) for name in ("widths", "radius", "seed")}
+    data = options.source.load("digits")
+    if data.task != "classification":
+        raise InputError("certificates are about classes: leave out --task regression")
+    named = ("widths", "radius", "radii", "examples", "seed")
+    settings = {name: getattr(options, name) for name in named}
     settings["data"] = storage.fingerprint(*data.train)
-    storage.read_if_same(record, "certify", settings, ["classifier.npz"])
-    options.out.mkdir(parents=True, exist_ok=True)
+    settings["test_data"] = storage.fingerprint(*data.test)
+    with storage.claim(options.out, "certify", settings) as folder:
+        _certify(data, options, folder)
+    print(f"Wrote {options.out / 'certify.png'}, with the numbers and the classifier beside it.")
 
+
+def _certify(data: Dataset, options: Options, folder: storage.Folder) -> None:
+    x, y = some_of(data.test.x, data.test.y, options.examples, options.seed)
     print(f"Fitting on {len(data.train.y):,} examples.", flush=True)
     model = R3NetClassifier(
         options.widths, radius=options.radius or None, random_state=options.seed
@@ -52,9 +60,9 @@ def run(options: Options) -> None:
     model.fit(data.scaling.apply(data.train.x), data.classes[data.train.y])
     accuracy = model.score(data.scaling.apply(data.test.x), data.classes[data.test.y])
     print(f"Test accuracy: {accuracy:.2%} of {len(data.test.y):,} examples.", flush=True)
-    x = data.scaling.apply(x)
-    print_noise(model.as_function(), x, y, options.noise, options.seed)
-    trial = put_on_trial(model, x, data.classes[y], options.radii, box=BOX)
+    x, box = data.scaling.apply(x), box_of(data.scaling)
+    print_noise(model.as_function(), x, y, options.noise, options.seed, box)
+    trial = put_on_trial(model, x, data.classes[y], options.radii, box=box)
     cells = [
         {name.title(): f"{v:g}" if name == "radius" else f"{v:.2%}" for name, v in row.items()}
         for row in trial.rows
@@ -62,8 +70,6 @@ def run(options: Options) -> None:
     print(f"\n{report.markdown(cells)}\n")
     print(f"The attack broke {trial.broken} of {trial.examples:,} certificates.")
 
-    content = {"settings": settings, "test_accuracy": accuracy, "scaling": data.scaling._asdict()}
-    storage.write_json(record, "certify", content | trial._asdict())
-    model.save(options.out / "classifier.npz")
-    report.save_figure(report.plot_robustness(trial.rows), record.with_suffix(".png"))
-    print(f"Wrote {record.with_suffix('.png')}, with the numbers and the classifier beside it.")
+    folder.write("classifier.npz", model.take_raw_units(data.scaling).save)
+    folder.write("certify.png", report.figure_writer(report.plot_robustness(trial.rows)))
+    folder.write_record(test_accuracy=accuracy, scaling=data.scaling._asdict(), **trial._asdict())

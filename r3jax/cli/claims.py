@@ -6,6 +6,7 @@ from pathlib import Path
 from r3jax import storage
 from r3jax.cli.parsing import Count, key_of
 from r3jax.draws import describe_key
+from r3jax.errors import whole_number
 from r3jax.studies import check_claims
 
 
@@ -25,13 +26,14 @@ class Options:
 
 def run(options: Options) -> None:
     key, claims = key_of(options.seed), []
-    for claim in check_claims(key, options.samples):
-        verdict = "holds" if claim.holds else "fails"
-        print(f"{verdict}  {claim.name}: {claim.statement}\n       {claim.evidence}", flush=True)
-        claims.append(claim._asdict())
-    print(f"\n{sum(claim['holds'] for claim in claims)} of {len(claims)} statements hold.")
-    if options.out:
-        settings = {"seed": options.seed, **describe_key(key), "samples": int(options.samples)}
-        storage.write_json(
-            options.out / "claims.json", "claims", {"settings": settings, "claims": claims}
-        )
+    samples = whole_number("samples", options.samples)
+    settings = {"seed": options.seed, **describe_key(key), "samples": samples}
+    with storage.claim(options.out, "claims", settings) as folder:
+        for claim in check_claims(key, options.samples):
+            verdict = "holds" if claim.holds else "fails"
+            print(
+                f"{verdict}  {claim.name}: {claim.statement}\n       {claim.evidence}", flush=True
+            )
+            claims.append(claim._asdict())
+        print(f"\n{sum(claim['holds'] for claim in claims)} of {len(claims)} statements hold.")
+        folder.write_record(claims=claims)

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from r3jax import datasets, storage
 from r3jax.cli import figure1, tables
-from r3jax.training import run_table
+from r3jax.training import Architecture, run_table
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,9 @@ def run(options: Options) -> None:
     print("R3Net: does one block shorten the distance between two inputs?\n", flush=True)
     figure1.run(figure1.Options(out=options.out, seed=options.seed))
     print("\nRandom Neural Layers: every mix with fully connected layers.\n", flush=True)
-    table = run_table(
-        "mnist-mlp", "digits", seeds=[options.seed], hidden=(128, 128), batch_size=32, epochs=30
-    )
-    tables.show(table, options.out)
+    data, model = datasets.load("digits"), Architecture("mnist-mlp", hidden=(128, 128))
+    changes: dict[str, Any] = {"batch_size": 32, "epochs": 30}
+    identity = tables.table_settings(model, data, "tuned", **changes) | {"seed": options.seed}
+    with storage.claim(options.out, "table", identity) as folder:
+        table = run_table(model.model, data, seeds=[options.seed], hidden=model.hidden, **changes)
+        tables.show(table, folder)

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from r3jax import report, storage
 from r3jax.cli.parsing import Count, key_of
 from r3jax.draws import describe_key
-from r3jax.studies import figure1
+from r3jax.errors import whole_number
+from r3jax.studies import Cloud, figure1
 
 
 @dataclass(frozen=True)
@@ -24,10 +26,20 @@ class Options:
 
 
 def run(options: Options) -> None:
-    key = key_of(options.seed)
-    options.out.mkdir(parents=True, exist_ok=True)
-    clouds = figure1(key, options.samples)
-    rows = [
+    key, samples = key_of(options.seed), whole_number("samples", options.samples)
+    settings = {"seed": options.seed, **describe_key(key), "samples": samples}
+    with storage.claim(options.out, "figure1", settings) as folder:
+        clouds = figure1(key, samples)
+        print(report.markdown(_rows(clouds)))
+        figure = report.figure_writer(report.plot_figure1(clouds))
+        folder.write("figure1.png", figure)
+        folder.write("figure1.pdf", figure)
+        folder.write_record(panels=[cloud.numbers() for cloud in clouds])
+    print(f"\nWrote {options.out / 'figure1.png'}, with a PDF and the numbers beside it.")
+
+
+def _rows(clouds: list[Cloud]) -> list[dict[str, Any]]:
+    return [
         {
             "Reading": cloud.reading,
             "n": cloud.width,
@@ -38,10 +50,3 @@ def run(options: Options) -> None:
         }
         for cloud in clouds
     ]
-    print(report.markdown(rows))
-    path = options.out / "figure1.png"
-    report.save_figure(report.plot_figure1(clouds), path, path.with_suffix(".pdf"))
-    settings = {"seed": options.seed, **describe_key(key), "samples": len(clouds[0].before)}
-    content = {"settings": settings, "panels": [cloud.numbers() for cloud in clouds]}
-    storage.write_json(path.with_suffix(".json"), "figure1", content)
-    print(f"\nWrote {path}, with a PDF and the numbers beside it.")

@@ -51,12 +51,34 @@ def given(options: Any) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class DataOptions:
+class FileOptions:
+    """How to find the examples in a file, where that is not plain."""
+
+    label: tuple[str, ...] | None = None
+    """The label column of a CSV file, by name or by position from 0. Regression takes several. By
+    default it is the column named label, or the one that a stored run was trained with."""
+    header: bool | None = None
+    """Whether a CSV file has a header. By default, its first lines tell."""
+    test_data: str | None = None
+    """Another file, all of whose examples are the test set."""
+
+    def reading(self) -> dict[str, Any]:
+        """The arguments for `datasets.load` that were given."""
+        options = {"label": self.label, "header": self.header, "test": self.test_data}
+        return {name: value for name, value in options.items() if value is not None}
+
+
+@dataclass(frozen=True)
+class DataOptions(FileOptions):
     data: str | None = None
-    """digits, mnist, fashion_mnist, cifar10 or another TFDS name; a folder or archive of IDX or
-    CIFAR-10 files; an .npz or a CSV file. By default, the model's own data set."""
-    label: str = "label"
-    """The label column of a CSV file."""
+    """digits, mnist, fashion_mnist, cifar10 or another TFDS name; a CSV or .npz file; or a folder
+    or archive of CSV files, .npy files, folders of images, or IDX or CIFAR-10 files."""
+    drop: tuple[str, ...] = ()
+    """Columns of a CSV file to leave out."""
+    exact_labels: bool = False
+    """Keep every label as text, even POS beside pos, or 1 beside 1.0."""
+    task: str | None = None
+    """regression, if the labels are real-valued targets; or classification."""
     test_share: float = 0.2
     """The share held out for testing, if the data has no test set."""
     split_seed: int = 0
@@ -65,7 +87,6 @@ class DataOptions:
     def load(self, default: str) -> Any:
         from r3jax import datasets
 
-        source = default if self.data is None else self.data
-        return datasets.load(
-            source, label=self.label, test_share=self.test_share, split_seed=self.split_seed
-        )
+        passed_on = ("drop", "exact_labels", "task", "test_share", "split_seed")
+        options = {name: getattr(self, name) for name in passed_on} | self.reading()
+        return datasets.load(default if self.data is None else self.data, **options)

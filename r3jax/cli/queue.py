@@ -1,13 +1,13 @@
 """`r3jax queue`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 from tyro.conf import Positional
 
 from r3jax import queues, report, storage
-from r3jax.cli.parsing import Count, key_of
+from r3jax.cli.parsing import Count, FileOptions, key_of
 from r3jax.errors import InputError, whole_number
 
 _EXAMPLE = queues.Network(w_plus=0, w_minus=[[0, 1], [1, 0]], rate=1, arrivals_plus=1)
@@ -34,13 +34,12 @@ class Options:
     """The queue to plot, counted from 0. By default, the last."""
     replicas: Count = 256
     duration: float | None = None
-    """The time measured in each replica. By default, forty relaxation times."""
+    """The time measured in each replica. By default, at least the default burn-in."""
     burn_in: float | None = None
-    """The time discarded first. By default, ten relaxation times of the slowest queue."""
+    """The time discarded first. By default, until the network forgets its empty start."""
     data: str | None = None
     """For a trained model: its data, as in r3jax train."""
-    label: str = "label"
-    """The label column of a CSV file."""
+    file: FileOptions = field(default_factory=FileOptions)
     layer: int = -1
     """For a trained model: which of its RNLs, counted from 0. By default, the last."""
     example: int = 0
@@ -53,14 +52,24 @@ def run(options: Options) -> None:
     exact = queues.steady_state(network)
     if exact.q.ndim > 1 or not exact.converged:
         raise InputError("this is not one network with one steady state: give every loop an exit")
-    size, record = len(exact.q), options.out / "queue.json"
-    neuron = whole_number("neuron", options.neuron, -size, size - 1) % size
-    if record.exists():  # it may be the user's own network
-        storage.read_json(record, "queue")
-    options.out.mkdir(parents=True, exist_ok=True)
     settings = {name: getattr(options, name) for name in ("replicas", "duration", "burn_in")}
-    simulated = queues.simulate(key, network, **settings)
+    rates = storage.fingerprint(*(np.asarray(each, np.float32) for each in network))
+    identity = settings | {"seed": options.seed, "network": rates}
+    neuron = whole_number("neuron", options.neuron, -len(exact.q), len(exact.q) - 1) % len(exact.q)
+    with storage.claim(options.out, "queue", identity) as folder:
+        simulated = queues.simulate(key, network, **settings)
+        _print_comparison(exact, simulated, first)
+        firing_rate = float(exact.throughput[neuron])
+        shown = min(simulated.duration, _FIRINGS_SHOWN / firing_rate if firing_rate else np.inf)
+        path = queues.trajectory(key, network, shown, [neuron])
+        figure = report.plot_queue(path, simulated, exact, neuron)
+        folder.write("queue.png", report.figure_writer(figure))
+        used = {name: getattr(simulated, name) for name in ("events", "duration", "burn_in")}
+        folder.write_record(exact_q=exact.q, simulated_q=simulated.q._asdict(), **used)
+    print(f"Wrote {options.out / 'queue.png'}, with the numbers beside it.")
 
+
+def _print_comparison(exact: queues.SteadyState, simulated: queues.Simulation, first: int) -> None:
     rows = report.queue_rows(exact, simulated)[first:]
     print(report.markdown(rows[-_MOST_ROWS:]))
     errors = simulated.q.errors_from(exact.q)[first:]
@@ -70,16 +79,6 @@ def run(options: Options) -> None:
     )
     if not exact.stable:
         print(f"{exact.saturated.sum()} of the queues are saturated, and grow without end.")
-    firing_rate = float(exact.throughput[neuron])
-    shown = min(simulated.duration, _FIRINGS_SHOWN / firing_rate if firing_rate else np.inf)
-    path = queues.trajectory(key, network, shown, [neuron])
-    report.save_figure(
-        report.plot_queue(path, simulated, exact, neuron), record.with_suffix(".png")
-    )
-    settings |= {"duration": simulated.duration, "burn_in": simulated.burn_in, "seed": options.seed}
-    results = {"exact_q": exact.q, "simulated_q": simulated.q._asdict(), "events": simulated.events}
-    storage.write_json(record, "queue", {"settings": settings, **results})
-    print(f"Wrote {record.with_suffix('.png')}, with the numbers beside it.")
 
 
 def _network(options: Options) -> tuple[queues.Network, int]:
@@ -88,12 +87,12 @@ def _network(options: Options) -> tuple[queues.Network, int]:
         return _EXAMPLE, 0
     if not options.network.is_dir():
         return queues.read_network(options.network), 0
-    from r3jax import datasets, training
+    from r3jax import training
 
     if options.data is None:
         raise InputError("a trained model needs examples: add --data")
     trained = training.load(options.network)
-    x = trained.test_set(datasets.load(options.data, label=options.label))[0]
+    x = trained.test_set(options.data, **options.file.reading())[0]
     example = whole_number("example", options.example, 0, len(x) - 1)
     x = np.roll(x, -example, 0)[:_MOST_EXAMPLES]
     if not (layers := trained.rnl_layers(x)):
@@ -103,5 +102,5 @@ def _network(options: Options) -> tuple[queues.Network, int]:
         print(f"RNL {number}: {share:.1%} of activations reach 1, on {len(x):,} examples.")
     params, inputs = layers[whole_number("layer", options.layer, -len(layers), len(layers) - 1)]
     (params,), factor = queues.rescale([params], inputs[0])
-    print(f"Simulating the layer on example {example}, with W⁺ divided by {factor:.3g}.\n")
-    return queues.Network.from_rnl(params, inputs[0]), inputs.shape[-1]
+    print(f"Simulating example {example} at balanced rates, with W⁺ divided by {factor:.3g}.\n")
+    return queues.Network.from_rnl(*queues.balance(params, inputs[0])), inputs.shape[-1]

@@ -1,13 +1,13 @@
 """`r3jax study`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from r3jax import datasets, devices, r3net, report
-from r3jax.cli.parsing import Count, key_of
+from r3jax import devices, r3net, report, storage
+from r3jax.cli.parsing import Count, DataOptions, key_of
 from r3jax.errors import InputError, whole_number
 from r3jax.studies import Sparse, Sweep, sweep
 
@@ -52,10 +52,8 @@ class Options:
     """Inputs with this many non-zeros."""
     basis: str | None = None
     """dct, haar_wavelet or hadamard: the basis in which those two are sparse."""
-    data: str | None = None
-    """Take inputs from a data set's training examples, scaled to [0, 1]. See r3jax train."""
-    label: str = "label"
-    """The label column of a CSV file."""
+    source: DataOptions = field(default_factory=DataOptions)
+    """With --data, inputs are a data set's training examples, scaled to [0, 1]."""
     samples: Count = 100_000
     """Samples at each point; with --stderr, the most."""
     stderr: float | None = None
@@ -95,7 +93,8 @@ def run(options: Options) -> None:
     if devices.is_main_host():
         print(report.markdown(_last_layers(result)))
         if options.out:
-            report.save_figure(report.plot_sweep(result), options.out / "sweep.png")
+            with storage.claim(options.out, "sweep", None, all_hosts=False) as folder:
+                folder.write("sweep.png", report.figure_writer(report.plot_sweep(result)))
             print(f"\nWrote {options.out / 'sweep.csv'}, which has every layer, and sweep.png.")
 
 
@@ -115,14 +114,16 @@ def _pairs(options: Options) -> dict[str, Any]:
     }
     if options.basis and not chosen:
         raise InputError("--basis needs --sparse-inputs or --sparse-noise")
-    if ("noise" in chosen and options.noise != "gaussian") or ("inputs" in chosen and options.data):
+    if ("noise" in chosen and options.noise != "gaussian") or (
+        "inputs" in chosen and options.source.data
+    ):
         raise InputError(
             "--sparse-noise replaces --noise, and --sparse-inputs --data: give one of each"
         )
     pairs = {"input_dim": options.input_dim, "noise": options.noise} | chosen
-    if options.data is None:
+    if options.source.data is None:
         return pairs | {"input_dim": 16 if options.input_dim is None else options.input_dim}
-    data = datasets.load(options.data, label=options.label)
+    data = options.source.load(options.source.data)
     return pairs | {"inputs": data.scaling.apply(data.train.x)}
 
 

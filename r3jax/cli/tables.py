@@ -1,14 +1,16 @@
 """`r3jax tables`."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from r3jax import devices, report, storage
+from r3jax import report, storage
 from r3jax.cli.parsing import given
 from r3jax.cli.train import ModelOptions
+from r3jax.datasets import Dataset
 from r3jax.errors import one_of
-from r3jax.training import Table, run_table
+from r3jax.training import Architecture, Table, named_recipe, run_table
+from r3jax.training.data_of_run import identify
 from r3jax.training.tables import POSTER_DATA
 
 
@@ -28,27 +30,33 @@ class Options(ModelOptions):
 
 def run(options: Options) -> None:
     data = options.source.load(POSTER_DATA[one_of("model", options.model, POSTER_DATA)])
-    settings: dict[str, Any] = {
-        "seeds": options.seeds,
-        "hidden": options.hidden,
-        "together": options.together,
-        "out": options.out,
+    architecture = Architecture(options.model, hidden=options.hidden)
+    changes = given(options.changes)
+    identity = table_settings(architecture, data, options.recipe, **changes)
+    settings = {name: getattr(options, name) for name in ("seeds", "hidden", "together", "out")}
+    with storage.claim(options.out, "table", identity) as folder:
+        show(run_table(options.model, data, options.recipe, **settings, **changes), folder)
+
+
+def table_settings(
+    architecture: Architecture, data: Dataset, recipe: str, **changes: Any
+) -> dict[str, Any]:
+    """What identifies a table. Its seeds do not, since each keeps its runs in its own folders."""
+    return {
+        "model": architecture.model,
+        "hidden": architecture.hidden,
+        "recipe": asdict(named_recipe(recipe, architecture.model, **changes)),
+        "data": identify(data),
     }
-    show(
-        run_table(options.model, data, options.recipe, **settings, **given(options.changes)),
-        options.out,
-    )
 
 
-def show(table: Table, out: Path | None) -> None:
+def show(table: Table, folder: storage.Folder) -> None:
     """Print a table, and write it in every format."""
-    if not devices.is_main_host():
-        return
     print(text := report.table_markdown(table))
-    if out:
-        storage.write_text(out / "table.md", text)
-        storage.write_text(out / "table.tex", report.table_latex(table))
-        storage.write_csv(out / "table.csv", report.table_rows(table))
-        storage.write_json(out / "table.json", "table", table.record())
-        report.save_figure(report.plot_table(table), out / "table.png")
-        print(f"Wrote {out / 'table.md'}, with LaTeX, CSV and a plot beside it.")
+    if folder.path:
+        folder.write("table.md", storage.write_text, text)
+        folder.write("table.tex", storage.write_text, report.table_latex(table))
+        folder.write("table.csv", storage.write_csv, report.table_rows(table))
+        folder.write("table.png", report.figure_writer(report.plot_table(table)))
+        folder.write_record(**table.record())
+        print(f"Wrote {folder.path / 'table.md'}, with LaTeX, CSV and a plot beside it.")

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from tyro.conf import Positional
 
-from r3jax import devices
+from r3jax import devices, storage
 from r3jax.cli.parsing import DataOptions, given, optional_fields
-from r3jax.training import Architecture, Recipe, named_recipe, train
+from r3jax.training import Architecture, Recipe, Trained, named_recipe, train
 from r3jax.training.tables import POSTER_DATA
 
 if TYPE_CHECKING:
@@ -52,18 +52,25 @@ def run(options: Options) -> None:
     trained = train(
         model, data, recipe, seed=options.seed, out=options.out, stop_after=options.stop_after
     )
+    show(trained, options.out)
+
+
+def show(trained: Trained, out: Path | None) -> None:
+    """Print how a run stands, and draw its curves."""
     if not devices.is_main_host():
         return
-    if options.out:
+    if out:
         from r3jax import report  # Matplotlib takes a second to load
 
-        report.save_figure(report.plot_curves(trained.history), options.out / "curves.png")
-    if trained.finished:
-        print(f"Test accuracy: {trained.test_accuracy:.2%} of {len(data.test.y):,} examples.")
+        with storage.claim(out, "run", None, all_hosts=False) as folder:
+            folder.write("curves.png", report.figure_writer(report.plot_curves(trained.history)))
+    metrics, rows = trained.test_metrics, trained.known_rows
+    of_count = f" of {len(rows.test):,} examples" if rows else ""
+    if metrics is None:
+        epochs = trained.settings["recipe"]["epochs"]
+        print(f"Paused after epoch {len(trained.history)} of {epochs}.")
+    elif "accuracy" in metrics:
+        print(f"Test accuracy: {metrics['accuracy']:.2%}{of_count}.")
     else:
-        print(f"Paused after epoch {len(trained.history)} of {recipe.epochs}.")
-    print(
-        f"The run is in {options.out}."
-        if options.out
-        else "Nothing was saved: --out keeps the model."
-    )
+        print(f"Test errors{of_count}: RMSE {metrics['rmse']:.4g}, MAE {metrics['mae']:.4g}.")
+    print(f"The run is in {out}." if out else "Nothing was saved: --out keeps the model.")

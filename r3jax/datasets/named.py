@@ -1,71 +1,93 @@
 """Data sets by name: scikit-learn's digits, and TensorFlow Datasets' catalogue."""
 
+import hashlib
+import http.client
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import shutil
+import urllib.request
+from collections.abc import Iterable
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 
-from r3jax.datasets.dataset import Dataset, Examples, assemble
-from r3jax.datasets.official import read_files
+from r3jax import storage
+from r3jax.datasets.official import read_official
+from r3jax.datasets.reading import Content, Examples, Request
 from r3jax.datasets.scaling import PIXELS, Scaling
+from r3jax.datasets.sources import File, check_size
 from r3jax.errors import InputError, first_line
 
-# TFDS needs TensorFlow to prepare these, so it only downloads them and we read the files.
+# We read these sets' official files ourselves, so they need no TensorFlow.
 OFFICIAL = ("mnist", "fashion_mnist", "kmnist", "cifar10")
-MAX_BYTES = 16 * 2**30
 
-_RETRIES = 3  # with TFDS's own 10, a user who is offline waits over three minutes
-
-
-def read_digits() -> Dataset:
-    from sklearn.datasets import load_digits
-
-    digits = load_digits()
-    return assemble("digits", (digits.images, digits.target), None, scaling=Scaling(0.0, 16.0))
+_SECONDS_OF_SILENCE = 30
 
 
-def download_official(name: str) -> Dataset:
-    """Download a set's official files into the TFDS cache, and check their SHA-256 sums."""
+def read_named(name: str, request: Request) -> Content:
+    if name == "digits":
+        from sklearn.datasets import load_digits
+
+        digits = load_digits()
+        return Content((digits.images, digits.target), scaling=Scaling(0.0, 16.0))
+    cache = storage.local_path(os.environ.get("TFDS_DATA_DIR", "~/tensorflow_datasets"))
+    if name in OFFICIAL and (content := read_official(_downloads(name, cache), request)):
+        return content
+    return _read_tfds(name, cache)
+
+
+def _downloads(name: str, cache: Path) -> list[File]:
+    """A set's official files in the cache, by the addresses and checksums of TFDS's catalogue."""
     import tensorflow_datasets as tfds
 
-    url_infos = tfds.builder_cls(name).url_infos
-    manager = tfds.download.DownloadManager(
-        download_dir=_cache() / "downloads",
-        url_infos=url_infos,
-        dataset_name=name,
-        force_checksums_validation=True,
-    )
+    folder = cache / "downloads" / name
+    files = []
+    for url, info in tfds.builder_cls(name).url_infos.items():
+        # TFDS names its own downloads by a hash, so a cached file is known by its content.
+        cached = (path for path in folder.glob("*") if path.stat().st_size == info.size)
+        path = next((path for path in cached if _sha256(path) == info.checksum), None)
+        path = path or _download(name, url, folder / info.filename, info.checksum)
+        files.append(File.on_disk(path, info.filename))
+    return files
+
+
+def _download(name: str, url: str, path: Path, checksum: str) -> Path:
     advice = "try again, or give a folder of the official files"
-    try:
-        with _adapted_tfds():
-            paths = manager.download({info.filename: url for url, info in url_infos.items()})
-    except tfds.download.download_manager.NonMatchingChecksumError:
-        raise InputError(f"a download of {name} has the wrong checksum: {advice}") from None
-    except Exception as error:  # TFDS lets through the errors of three HTTP libraries
-        raise InputError(f"cannot download {name} ({first_line(error):.200}): {advice}") from error
-    return read_files(name, [(filename, Path(path)) for filename, path in paths.items()])
+    with storage.atomic(path) as scratch, scratch.open("wb") as file:
+        try:
+            with urllib.request.urlopen(url, timeout=_SECONDS_OF_SILENCE) as response:
+                shutil.copyfileobj(response, file)
+        except (OSError, http.client.HTTPException) as error:
+            raise InputError(
+                f"cannot download {name} ({first_line(error):.200}): {advice}"
+            ) from None
+        file.flush()
+        if _sha256(scratch) != checksum:
+            raise InputError(f"a download of {name} has the wrong checksum: {advice}")
+    return path
 
 
-def read_tfds(name: str) -> Dataset:
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _read_tfds(name: str, cache: Path) -> Content:
     """Prepare any image classification set of TFDS, and read it into memory."""
     import tensorflow_datasets as tfds
 
     try:
-        builder = tfds.builder(name, data_dir=_cache())
-        image, label = _image_and_label(name, builder.info)
-        if not builder.is_prepared():
-            with _adapted_tfds():
-                builder.download_and_prepare(file_format="array_record")
-        sources = builder.as_data_source()
-        test = next((split for split in ("test", "validation") if split in sources), None)
-        if "train" not in sources:
-            raise InputError(f"{name} has no train split, only {list(sources)}: choose another set")
-        train = _decode(name, sources["train"], image, label)
-        held_out = _decode(name, sources[test], image, label) if test else None
+        builder = tfds.builder(name, data_dir=cache)
+        keys = _image_and_label(name, builder.info)
+        splits = _prepared_splits(name, builder)
+        if "train" not in splits:
+            raise InputError(f"{name} has no train split, only {list(splits)}: choose another set")
+        wanted = ["train", *[split for split in ("test", "validation") if split in splits][:1]]
+        train, *test = (
+            _decode(name, splits[split], builder.info.splits[split].num_examples, *keys)
+            for split in wanted
+        )
     except InputError:
         raise
     except tfds.core.DatasetNotFoundError:
@@ -73,41 +95,27 @@ def read_tfds(name: str) -> Dataset:
             f"{name!r} is no file, folder or TFDS data set: give a path, or a name such as "
             f"digits, {', '.join(OFFICIAL)}"
         ) from None
-    except Exception as error:  # each builder runs its own code, and some need TensorFlow
-        fix = "pip install tensorflow" if "named 'tensorflow'" in str(error) else "mend that"
-        raise InputError(
-            f"TFDS cannot prepare {name} ({first_line(error):.200}): {fix}, or save it as .npz"
-        ) from error
-    if held_out and np.asarray(held_out[1]).min() < 0:  # a competition's hidden labels
-        held_out = None
+    except Exception as error:  # each builder runs its own code, and its message has the remedy
+        message = " ".join(str(error).split()) or type(error).__name__
+        raise InputError(f"TFDS cannot prepare {name}: {message:.1000}") from error
+    has_labels = test and np.asarray(test[0][1]).min() >= 0  # a competition hides them
     is_pixels = np.asarray(train[0]).dtype == np.uint8
-    return assemble(name, train, held_out, scaling=PIXELS if is_pixels else None)
+    return Content(train, test[0] if has_labels else None, PIXELS if is_pixels else None)
 
 
-@contextmanager
-def _adapted_tfds() -> Iterator[None]:
-    """TFDS with fewer retries, and with Pillow in place of TensorFlow to encode 8-bit images."""
-    from PIL import Image
-    from tensorflow_datasets.core.download import downloader
-    from tensorflow_datasets.core.features.image_feature import _ImageEncoder as encoder
+def _prepared_splits(name: str, builder: Any) -> dict[str, Iterable[Any]]:
+    import tensorflow_datasets as tfds
 
-    with_tensorflow = encoder._encode_image
-
-    def encode(self: Any, image: np.ndarray) -> bytes:
-        if image.dtype != np.uint8 or self.encoding_format != "png":
-            return with_tensorflow(self, image)
-        grey = image.shape[-1] == 1
-        return self._encode_pil_image(Image.fromarray(image[..., 0] if grey else image))
-
-    with (
-        patch.object(downloader, "MAX_RETRIES", _RETRIES),
-        patch.object(encoder, "_encode_image", encode),
-    ):
-        yield
-
-
-def _cache() -> Path:
-    return Path(os.environ.get("TFDS_DATA_DIR", "~/tensorflow_datasets")).expanduser()
+    is_array_record = builder.info.file_format == tfds.core.FileFormat.ARRAY_RECORD
+    if builder.is_prepared() and is_array_record and find_spec("array_record"):
+        return builder.as_data_source()
+    if not find_spec("tensorflow"):
+        raise InputError(
+            f"TFDS needs TensorFlow for {name}: install r3jax with its tfds extra, as in "
+            'pip install ".[tfds]", or run pip install tensorflow'
+        )
+    builder.download_and_prepare()
+    return tfds.as_numpy(builder.as_dataset(shuffle_files=False))
 
 
 def _image_and_label(name: str, info: Any) -> tuple[str, str]:
@@ -117,12 +125,11 @@ def _image_and_label(name: str, info: Any) -> tuple[str, str]:
     return keys[0], keys[1]
 
 
-def _decode(name: str, source: Any, image: str, label: str) -> Examples:
-    first = np.asarray(source[0][image])
-    if (size := first.nbytes * len(source)) > MAX_BYTES:
-        raise InputError(f"{name} takes {size / 2**30:.0f} GiB, over the limit of 16: use a subset")
-    x, y = np.empty((len(source), *first.shape), first.dtype), np.empty(len(source), np.int64)
-    for index, example in enumerate(source):
+def _decode(name: str, examples: Iterable[Any], count: int, image: str, label: str) -> Examples:
+    first = np.asarray(next(iter(examples))[image])
+    check_size(name, first.nbytes * count)
+    x, y = np.empty((count, *first.shape), first.dtype), np.empty(count, np.int64)
+    for index, example in enumerate(examples):
         if np.shape(example[image]) != first.shape:
             raise InputError(f"{name} has images of several sizes: resize them, and save an .npz")
         x[index], y[index] = example[image], example[label]

@@ -1,111 +1,83 @@
-"""The official MNIST (IDX) and CIFAR-10 (binary) files: loose, gzipped or in an archive."""
+"""The official MNIST (IDX) and CIFAR-10 (binary) files."""
 
-import gzip
 import math
 import re
-import tarfile
-import zipfile
-import zlib
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 
 import numpy as np
 
-from r3jax.datasets.dataset import Dataset, Examples, assemble
+from r3jax.datasets.reading import Content, Examples, Request
 from r3jax.datasets.scaling import PIXELS
-from r3jax.errors import InputError, first_line
+from r3jax.datasets.sources import File, check_size, unpacked
+from r3jax.errors import InputError
 
-ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz")
-
-_IDX_NAME = re.compile(r"(?:[^.].*[-_])?(train|t10k|test)[-_](images|labels)[-_.]idx\d.*", re.I)
-_CIFAR_NAME = re.compile(r"(data_batch_[1-5]|test_batch)\.bin(?:\.gz)?", re.I)
+_IDX_NAME = re.compile(r"(?:.*[-_])?(train|t10k|test)[-_](images|labels)[-_.]idx\d.*(?<!\.info)")
 _IDX_FILES = ("train-images", "train-labels", "t10k-images", "t10k-labels")
-_CIFAR_FILES = (*(f"data_batch_{number}" for number in range(1, 6)), "test_batch")
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
+_CIFAR_FILES = (*(f"data_batch_{number}" for number in range(1, 6)), "test_batch")
 _CIFAR_RECORD = 1 + 3 * 32 * 32
-_DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, tarfile.TarError, zipfile.BadZipFile)
 
 
-def read_official(path: Path) -> Dataset:
-    """Read an archive, or a folder and the two levels below it."""
-    if path.is_file():
-        return read_files(path.name, [(path.name, path)])
-    found = (file for depth in range(3) for file in sorted(path.glob("*/" * depth + "*")))
-    return read_files(path.resolve().name, [(file.name, file) for file in found if file.is_file()])
-
-
-def read_files(name: str, files: Iterable[tuple[str, Path]]) -> Dataset:
-    """Read one data set from files, each given with its official name."""
-    contents: dict[str, bytes] = {}
-    for filename, path in files:
-        try:
-            for role, content in _unpack(filename, path):
-                content = gzip.decompress(content) if content[:2] == b"\x1f\x8b" else content
-                if contents.setdefault(role, content) != content:
-                    raise InputError(f"{name} holds two different {role} files: give one's folder")
-        except _DAMAGE as error:
+def read_official(files: Sequence[File], request: Request) -> Content | None:
+    """Read the files of one set, which may each be compressed or lie in an archive."""
+    found: dict[str, np.ndarray] = {}
+    with ExitStack() as opened:
+        members = [member for file in files for member in unpacked(file, opened)]
+        for role, file in _roles(members):
+            array = _idx(file) if role in _IDX_FILES else _cifar_records(file)
+            if not np.array_equal(found.setdefault(role, array), array):
+                raise InputError(f"{file.place} is a second {role} file: give one set's folder")
+    if not found:
+        for file in (file for file in members if file.name.name in _CIFAR_FILES):
             raise InputError(
-                f"{path} is truncated or damaged ({first_line(error)}): download it again"
-            ) from None
-    is_idx, is_cifar = (any(map(contents.get, roles)) for roles in (_IDX_FILES, _CIFAR_FILES))
-    if is_idx == is_cifar:
-        raise InputError(
-            f"{name} holds {'both' if is_idx else 'neither'} IDX files (train-images-idx3-ubyte) "
-            f"{'and' if is_idx else 'nor'} CIFAR-10's (data_batch_1.bin): give one set's folder"
-        )
-    roles = _IDX_FILES if is_idx else _CIFAR_FILES
-    if missing := [role for role in roles if role not in contents]:
-        raise InputError(f"{name} lacks the file {missing[0]}: add it")
-    if is_idx:
-        x, y, x_test, y_test = (_idx(f"{name}/{role}", contents[role]) for role in roles)
-        scaling = PIXELS if x.dtype == np.uint8 else None
-        return assemble(name, (x, y), (x_test, y_test), scaling=scaling)
-    batches = [_cifar_records(f"{name}/{role}.bin", contents[role]) for role in roles]
-    return assemble(name, _cifar(batches[:-1]), _cifar(batches[-1:]), scaling=PIXELS)
-
-
-def _role(filename: str) -> str | None:
-    """Which official file this is, if any."""
-    base = filename.rsplit("/", 1)[-1].lower()
-    if base.endswith((".info", *ARCHIVES)):
+                f"{file.place} is CIFAR-10's Python version, whose files are pickles and are never "
+                "loaded: give the name cifar10, or the binary version, cifar-10-binary.tar.gz"
+            )
         return None
-    if match := _IDX_NAME.fullmatch(base):
-        return f"{'train' if match[1] == 'train' else 't10k'}-{match[2]}"
-    return match[1] if (match := _CIFAR_NAME.fullmatch(base)) else None
+    roles = _IDX_FILES if found.keys() & set(_IDX_FILES) else _CIFAR_FILES
+    if found.keys() - set(roles):
+        raise InputError("there are both IDX and CIFAR-10 files: give one set's folder")
+    if missing := [role for role in roles if role not in found]:
+        raise InputError(f"the data set lacks the file {missing[0]}: add it")
+    arrays = [found[role] for role in roles]
+    if roles == _CIFAR_FILES:
+        return Content(_cifar(arrays[:-1]), _cifar(arrays[-1:]), PIXELS)
+    x, y, x_test, y_test = arrays
+    return Content((x, y), (x_test, y_test), PIXELS if x.dtype == np.uint8 else None)
 
 
-def _unpack(filename: str, path: Path) -> Iterator[tuple[str, bytes]]:
-    """The official files in `path`. Archives are read in memory, and never extracted."""
-    if role := _role(filename):
-        yield role, path.read_bytes()
-    elif filename.lower().endswith(".zip"):
-        with zipfile.ZipFile(path) as zipped:
-            for member in zipped.namelist():
-                if role := _role(member):
-                    yield role, zipped.read(member)
-    elif filename.lower().endswith(ARCHIVES):
-        with tarfile.open(path) as tar:
-            for entry in tar:
-                if (role := _role(entry.name)) and (stream := tar.extractfile(entry)):
-                    yield role, stream.read()
+def _roles(files: Sequence[File]) -> Iterator[tuple[str, File]]:
+    for file in files:
+        name = file.plain_name
+        if match := _IDX_NAME.fullmatch(str(name)):
+            yield f"{'train' if match[1] == 'train' else 't10k'}-{match[2]}", file
+        elif name.suffix == ".bin" and name.stem in _CIFAR_FILES:
+            yield name.stem, file
 
 
-def _idx(name: str, content: bytes) -> np.ndarray:
-    if len(content) < 4 or content[:2] != b"\0\0" or content[2] not in _IDX_TYPES:
-        raise InputError(f"{name} is not an IDX file: download it again")
-    dtype, start = np.dtype(_IDX_TYPES[content[2]]), 4 + 4 * content[3]
-    shape = [int.from_bytes(content[at : at + 4], "big") for at in range(4, start, 4)]
-    if len(content) != (size := start + math.prod(shape) * dtype.itemsize):
+def _idx(file: File) -> np.ndarray:
+    with file.open() as stream:
+        magic = stream.read(4)
+        if len(magic) < 4 or magic[:2] != b"\0\0" or magic[2] not in _IDX_TYPES:
+            raise InputError(f"{file.place} is not an IDX file: download it again")
+        dtype = np.dtype(_IDX_TYPES[magic[2]])
+        shape = [int.from_bytes(stream.read(4), "big") for _ in range(magic[3])]
+        check_size(file.place, size := math.prod(shape) * dtype.itemsize)
+        content = stream.read(size + 1)
+    if len(content) != size:
         raise InputError(
-            f"{name} is truncated or damaged ({len(content)} bytes, not {size}): download it again"
+            f"{file.place} is truncated or damaged (it should hold {size} bytes): download it again"
         )
-    values = np.frombuffer(content, dtype, offset=start).reshape(shape)
+    values = np.frombuffer(content, dtype).reshape(shape)
     return values.astype(dtype.newbyteorder("="), copy=False)
 
 
-def _cifar_records(name: str, content: bytes) -> np.ndarray:
+def _cifar_records(file: File) -> np.ndarray:
+    with file.open() as stream:
+        content = stream.read()
     if not content or len(content) % _CIFAR_RECORD:
-        raise InputError(f"{name} is truncated inside an image: download it again")
+        raise InputError(f"{file.place} is truncated inside an image: download it again")
     return np.frombuffer(content, np.uint8).reshape(-1, _CIFAR_RECORD)
 
 

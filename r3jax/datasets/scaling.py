@@ -1,5 +1,6 @@
-"""The map from a file's own units to the non-negative inputs that an RNL needs."""
+"""The map from a source's own units to features near [0, 1]."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +30,20 @@ class Scaling(NamedTuple):
 
 
 PIXELS = Scaling(0.0, 255.0)
+
+
+def pixel_scaling(x: np.ndarray) -> Scaling | None:
+    """The scaling of `x` to [0, 1], if it holds images of 8 to 16 bits in any type."""
+    if x.dtype == np.uint8:
+        return PIXELS
+    # Flat rows of signed integers may be tokens or counts, which a model needs as they are.
+    is_flat_square = x.ndim == 2 and x.shape[1] >= 64 and math.isqrt(x.shape[1]) ** 2 == x.shape[1]
+    if not x.size or not (x.ndim in (3, 4) or (is_flat_square and x.dtype.kind != "i")):
+        return None
+    darkest, brightest = x.min(), x.max()
+    if x.dtype == np.uint16:
+        return Scaling(0.0, max(2.0 ** int(brightest).bit_length() - 1, 255.0))
+    return PIXELS if 0 <= darkest < 32 and 127 < brightest <= 256 else None
 
 
 def fit_scaling(x: np.ndarray) -> Scaling:

@@ -1,134 +1,207 @@
-"""A user's CSV file: a header, one label column, and numbers in the others."""
+"""CSV files, alone or as a train and test pair: labels in one column, and numbers in the others."""
 
 import csv
+import io
 import re
-from itertools import islice
-from pathlib import Path
-from typing import TextIO
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from r3jax.datasets.dataset import Dataset, assemble
+from r3jax.datasets.labels import Spelled
+from r3jax.datasets.layout import Layout, find_layout, is_number
+from r3jax.datasets.reading import Content, Request
+from r3jax.datasets.sources import File
 from r3jax.errors import InputError, first_line
 
-_SEPARATORS = ",;\t|"
-_HEADER_WITHIN = 50
-# Row numbers are no features: in a file sorted by class they would give the label away.
-_ROW_NUMBERS = ("", "id", "index", "unnamed: 0")
-_MAYBE_THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2},\d{3}\s*")
+SUFFIXES = (".csv", ".tsv", ".txt")
+
+_FIRST_LINES = 50
+_LONGEST_LINE = 2**24
+_CELLS_AT_ONCE = 2**22
+_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
+_TRUTH = {"true": "1", "false": "0"}
 
 
-def read_csv(path: Path, label: str) -> Dataset:
-    """Read a UTF-8 table whose header is the first line that names the `label` column."""
-    try:
-        with path.open(newline="", encoding="utf-8-sig") as file:
-            return _read_table(path, file, label)
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text: save it as CSV in UTF-8") from None
-    except csv.Error as error:
+class _DecimalCommaError(Exception):
+    """A cell such as 0,5 shows that the file writes decimal commas."""
+
+
+def read_csv_pair(files: Sequence[File], request: Request) -> Content | None:
+    train, test = (
+        [file for file in _tables(files) if re.search(rf"(?<![a-z]){word}", file.plain_name.stem)]
+        for word in ("train", "test")
+    )
+    if not train or not test or train == test:
+        return None
+    if len(train) > 1 or len(test) > 1:
         raise InputError(
-            f"{path} is no valid CSV ({first_line(error)}): check its quotes"
-        ) from None
-
-
-def _read_table(path: Path, file: TextIO, label: str) -> Dataset:
-    header_line, separator, header = _find_header(path, file, label)
-    named = [name for name in header if name]
-    if len(set(named)) < len(named):
-        repeated = next(name for name in named if named.count(name) > 1)
-        raise InputError(f"{path} has two columns named {repeated!r}: rename one")
-    label_at = header.index(_normal(label))
-    skipped = [at for at, name in enumerate(header) if at == label_at or name in _ROW_NUMBERS]
-    columns = tuple(name for at, name in enumerate(header) if at not in skipped)
-    numbers, rows, labels = _Numbers(columns), [], []
-    reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
-    for cells in reader:
-        if not any(map(str.strip, cells)):
-            continue
-        place = f"{path}, line {header_line + reader.line_num}"
-        if len(cells) < len(header) or any(map(str.strip, cells[len(header) :])):
-            raise InputError(f"{place} has {len(cells)} cells, not {len(header)}: mend the row")
-        if _normal(cells[label_at]) in ("", "nan"):
-            raise InputError(f"{place}, column {label!r} has no label: fill it in or drop the row")
-        labels.append(cells[label_at].strip())
-        del cells[len(header) :]
-        for at in reversed(skipped):
-            del cells[at]
-        rows.append(numbers.parse(place, cells))
-    if not rows or not columns:
-        raise InputError(f"{path} needs rows below its header, and columns beside {label!r}")
-    numbers.check_commas()
-    x = np.stack(rows)
-    if x.min() >= 0 and x.max() <= 255 and np.array_equal(pixels := x.astype(np.uint8), x):
-        x = pixels
-    return assemble(path.name, (x, _labels(path, labels)), None, columns=columns)
-
-
-def _normal(name: str) -> str:
-    return name.strip().casefold()
-
-
-def _find_header(path: Path, file: TextIO, label: str) -> tuple[int, str, list[str]]:
-    """Read up to the header. The label's name tells it from a title, and tells the separator."""
-    for number, line in enumerate(islice(file, _HEADER_WITHIN), start=1):
-        for separator in sorted(_SEPARATORS, key=line.count, reverse=True):
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            header = [_normal(cell) for cell in cells]
-            while header and not header[-1]:
-                header.pop()
-            if len(header) > 1 and _normal(label) in header:
-                return number, separator, header
-    raise InputError(f"{path} has no header with a column {label!r}: name the column with --label")
-
-
-class _Numbers:
-    """Parses rows, and takes a comma as a decimal mark only if the file shows that it is one."""
-
-    def __init__(self, columns: tuple[str, ...]) -> None:
-        self.columns = columns
-        self.proven_decimal: set[str] = set()
-        self.doubtful: dict[str, str] = {}
-
-    def parse(self, place: str, cells: list[str]) -> np.ndarray:
-        try:
-            row = np.array(cells, np.float64)
-            if np.isfinite(row).all():
-                return row
-        except ValueError:
-            pass
-        return np.array(
-            [self._cell(place, *pair) for pair in zip(self.columns, cells, strict=True)]
+            f"there are several pairs, {', '.join(str(file.name) for file in train + test):.200}: "
+            "give the training file, and the test file as test= (--test-data)"
         )
-
-    def _cell(self, place: str, column: str, cell: str) -> float:
-        place = f"{place}, column {column!r}"
-        if _MAYBE_THOUSANDS.fullmatch(cell):
-            self.doubtful.setdefault(column, f"{place} holds {cell!r}")
-        elif "," in cell:
-            self.proven_decimal.add(column)
-        try:
-            if np.isfinite(value := float(cell.replace(",", "."))):
-                return value
-        except ValueError:
-            pass
-        problem = f"holds {cell[:40]!r}" if cell.strip() else "is empty"
-        raise InputError(f"{place} {problem}: put a finite number there or drop the row")
-
-    def check_commas(self) -> None:
-        for column, example in self.doubtful.items():
-            if column not in self.proven_decimal:
-                raise InputError(f"{example}: write a decimal point, and no thousands separator")
+    first = _read(train[0], request)
+    second = _read(test[0], replace(request, columns=first.columns))
+    return first._replace(test=second.train)
 
 
-def _labels(path: Path, labels: list[str]) -> np.ndarray:
+def read_csv(files: Sequence[File], request: Request) -> Content | None:
+    tables = _tables(files)
+    return _read(tables[0], request) if len(tables) == 1 else None
+
+
+def _tables(files: Sequence[File]) -> list[File]:
+    """A .txt file beside a CSV file is somebody's notes."""
+    tables = [file for file in files if file.plain_name.suffix in SUFFIXES]
+    return [file for file in tables if file.plain_name.suffix != ".txt"] or tables
+
+
+def _read(file: File, request: Request) -> Content:
     try:
-        return np.array(labels, np.float64)
-    except ValueError:
-        spellings: dict[str, str] = {}
-        # Single letters are left alone, since a and A are two classes of handwriting.
-        for text in sorted(set(labels)):
-            if len(text) > 1 and (other := spellings.setdefault(text.casefold(), text)) != text:
-                raise InputError(
-                    f"{path} has the labels {other!r} and {text!r}: spell each class one way"
-                ) from None
-        return np.array(labels)
+        layout = find_layout(file.place, _first_lines(file), request)
+        try:
+            parts = list(_parts(file, layout, request, decimal="."))
+        except _DecimalCommaError:
+            parts = list(_parts(file, layout, request, decimal=","))
+    except UnicodeDecodeError:
+        raise InputError(f"{file.place} is not UTF-8 text: save it as CSV in UTF-8") from None
+    except InputError:
+        raise
+    except (csv.Error, ValueError) as error:
+        raise InputError(
+            f"{file.place} is no valid CSV ({first_line(error)}): check its quotes and separators"
+        ) from None
+    if not parts:
+        raise InputError(f"{file.place} needs rows below its header")
+    x, y = map(np.concatenate, zip(*parts, strict=True))
+    y = y[:, 0] if y.shape[1] == 1 else y
+    if str(y[-1]).casefold().rstrip(":") in _SUMMARIES and np.sum(y == y[-1]) == 1:
+        raise InputError(f"{file.place} ends in a row {str(y[-1])!r}, which is no example: drop it")
+    columns = tuple(layout.names[at] for at in layout.features) if layout.has_header else None
+    return Content((x, Spelled(y) if y.dtype.kind == "U" else y), columns=columns)
+
+
+def _first_lines(file: File) -> list[str]:
+    with file.open() as stream:
+        text = io.TextIOWrapper(stream, encoding="utf-8-sig")
+        lines: list[str] = []
+        while len(lines) < _FIRST_LINES and (line := text.readline(_LONGEST_LINE)):
+            if len(line) == _LONGEST_LINE or "\0" in line:
+                raise InputError(f"{file.place} is not lines of text: save it as CSV in UTF-8")
+            lines.append(line)
+        return lines
+
+
+def _parts(
+    file: File, layout: Layout, request: Request, decimal: str
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Features and labels, some rows at a time, so that pixels never take 8 bytes each."""
+    import pandas as pd  # slow to import
+
+    has_classes = request.task != "regression"
+    numeric = {*layout.features, *(() if has_classes else layout.labels)}
+    width = len(layout.names)
+    # Before 3.1, pandas rounds a number's last digit wrongly unless it is asked not to.
+    is_exact = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
+    with file.open() as stream:
+        text = io.TextIOWrapper(stream, encoding="utf-8-sig")
+        for _ in range(layout.skipped):
+            text.readline()
+        frames = pd.read_csv(
+            text,
+            sep=layout.separator,
+            decimal=decimal,
+            header=None,
+            names=range(max(layout.most_cells, width) + 1),  # with room to notice a long row
+            index_col=False,
+            dtype={at: object for at in range(width) if at not in numeric},
+            skipinitialspace=True,
+            skip_blank_lines=False,  # so that the index counts lines
+            keep_default_na=False,
+            na_values=[""],
+            low_memory=False,
+            chunksize=max(_CELLS_AT_ONCE // width, 1024),
+            **({} if is_exact else {"float_precision": "round_trip"}),
+        )
+        for frame in frames:
+            rows = _Rows(frame, file.place, layout, decimal)
+            if len(rows.frame):
+                y = rows.text(layout.labels) if has_classes else rows.numbers(layout.labels)
+                yield _as_pixels_if_exact(rows.numbers(layout.features)), y
+
+
+class _Rows:
+    """Some rows of a file, without the blank ones. A bad cell is named with its place."""
+
+    def __init__(self, frame: Any, place: str, layout: Layout, decimal: str) -> None:
+        self.place, self.layout, self.decimal = place, layout, decimal
+        for at in frame.select_dtypes(exclude=["number", "bool"]):
+            cells = frame[at].astype(object).map(lambda cell: str(cell).strip(), na_action="ignore")
+            frame[at] = cells.mask(cells == "")
+        unlabelled = frame[frame[layout.labels[0]].isna()]
+        blank = unlabelled.index[unlabelled.isna().all(axis=1)]
+        self.frame = frame.drop(blank) if len(blank) else frame
+        width = len(layout.names)
+        for row in np.flatnonzero(self.frame.iloc[:, width:].notna().any(axis=1))[:1].tolist():
+            raise InputError(f"{self._line(row)} has more than {width} cells: mend the row")
+
+    def text(self, columns: list[int]) -> np.ndarray:
+        labels = self.frame[columns].fillna("").to_numpy(str)
+        for row, at in np.argwhere(np.isin(labels, ["", "nan", "NaN", "NAN"]))[:1].tolist():
+            raise InputError(
+                f"{self._cell(row, columns[at])} has no label: fill it in or drop the row"
+            )
+        return labels
+
+    def numbers(self, columns: list[int]) -> np.ndarray:
+        chosen = self.frame[columns]
+        unparsed = chosen.select_dtypes(exclude=["number", "bool"])
+        if self.decimal == "." and any(map(_has_decimal_comma, unparsed.to_numpy().ravel())):
+            raise _DecimalCommaError
+        if unparsed.shape[1]:
+            chosen = chosen.copy()
+            for at in unparsed:
+                chosen[at] = [self._number(row, at, cell) for row, cell in enumerate(chosen[at])]
+        values = chosen.to_numpy()
+        if values.dtype.kind != "i":
+            values = values.astype(np.float64, copy=False)
+            if not np.isfinite(values).all():
+                row, at = np.argwhere(~np.isfinite(values))[0].tolist()
+                self._number(row, columns[at], self.frame[columns[at]].iloc[row])
+        return values
+
+    def _number(self, row: int, column: int, cell: Any) -> float:
+        text = _TRUTH.get(str(cell).lower(), str(cell)).replace("\N{MINUS SIGN}", "-")
+        other_mark = "," if self.decimal == "." else "."
+        is_clear = is_number(text) and other_mark not in text
+        if is_clear and np.isfinite(value := float(text.replace(",", "."))):
+            return value
+        problem = "is empty" if cell != cell else f"holds {str(cell)[:40]!r}"
+        if other_mark in text and is_number(re.sub("[.,]", "", text)):
+            fix = "use one decimal mark, a point at best, and no thousands separator"
+        else:
+            fix = (
+                "put a finite number there, drop the row, or leave the column out with "
+                f"--drop {self.layout.names[column]!r} (drop= in Python)"
+            )
+        raise InputError(f"{self._cell(row, column)} {problem}: {fix}")
+
+    def _line(self, row: int) -> str:
+        return f"{self.place}, line {self.layout.skipped + self.frame.index[row] + 1}"
+
+    def _cell(self, row: int, column: int) -> str:
+        return f"{self._line(row)}, column {self.layout.names[column]!r}"
+
+
+def _has_decimal_comma(cell: Any) -> bool:
+    text = str(cell)
+    return "," in text and is_number(text) and not _MAYBE_THOUSANDS.fullmatch(text)
+
+
+def _as_pixels_if_exact(x: np.ndarray) -> np.ndarray:
+    if x.min() >= 0 and x.max() <= 255:
+        pixels = x.astype(np.uint8)
+        if x.dtype.kind == "i" or np.array_equal(pixels, x):
+            return np.ascontiguousarray(pixels)
+    return np.ascontiguousarray(x, np.float64)

@@ -3,7 +3,7 @@
 from r3jax.queues.equilibrium import SteadyState, steady_state
 from r3jax.queues.files import read_network
 from r3jax.queues.network import Network
-from r3jax.queues.saturation import rescale, saturated_share
+from r3jax.queues.saturation import balance, rescale, saturated_share
 from r3jax.queues.simulator import Estimate, Simulation, Trajectory, simulate, trajectory
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "Simulation",
     "SteadyState",
     "Trajectory",
+    "balance",
     "read_network",
     "rescale",
     "saturated_share",

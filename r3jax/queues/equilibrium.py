@@ -42,7 +42,9 @@ class SteadyState(NamedTuple):
     @property
     def mean_length(self) -> jax.Array:
         """[n]: q / (1 − q), which is infinite for a saturated neuron."""
-        return self.q / (1 - self.q)
+        # Dividing by 0, even in an unused branch, would make every neuron's gradient NaN.
+        q = jnp.where(self.saturated, 0, self.q)
+        return jnp.where(self.saturated, jnp.inf, q / (1 - q))
 
     def length_probabilities(self, count: int) -> jax.Array:
         """[n, count]: the geometric law (1 − q) qᵏ of each queue, for k from 0."""

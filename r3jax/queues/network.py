@@ -45,7 +45,9 @@ class Network(NamedTuple):
             c[..., None] * jnp.pad(jnp.asarray(w, a.dtype), [(m, 0), (0, n)]) for w in params[:2]
         )
         outgoing = (w_plus + w_minus).sum(-2)[..., :m]
-        input_rate = jnp.where(outgoing > 0, outgoing, 1)
+        # A faster input sends the same traffic, and a slow one would hold up a simulation.
+        input_rate = jnp.maximum(outgoing, outgoing.mean(-1, keepdims=True))
+        input_rate = jnp.where(input_rate > 0, input_rate, 1)
         rate = jnp.concatenate([input_rate, jnp.broadcast_to(params.m, a.shape)], -1)
         arrivals = jnp.concatenate([input_rate * x / c, jnp.zeros_like(a)], -1)
         return cls(w_plus, w_minus, rate, arrivals, jnp.zeros_like(arrivals))
@@ -111,8 +113,10 @@ def _too_slow(rate: Any, outgoing: Any) -> Any:
 
 def _numbers(name: str, value: Any) -> jax.Array:
     try:
-        array = jnp.asarray(value)
-    except (TypeError, ValueError):
+        # Python's whole numbers have any size, and JAX's own have 32 bits.
+        floats = jax.tree.map(lambda leaf: float(leaf) if isinstance(leaf, int) else leaf, value)
+        array = jnp.asarray(floats)
+    except (TypeError, ValueError, OverflowError):
         rows = value if isinstance(value, list | tuple) else []
         odd = [at for at, row in enumerate(rows) if not _is_row(row, name, len(rows))]
         where = f" for neuron {odd[0]}" if odd else ""

@@ -1,4 +1,4 @@
-"""An RNL's activation is a probability only below 1: how often it is not, and the remedy."""
+"""Readying an RNL for a simulation: activations below 1, and rates of one size."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from r3jax import rnl
-from r3jax.errors import real_number
+from r3jax.errors import InputError, real_number
 from r3jax.queues.network import BUSIEST
 
 
@@ -33,3 +33,21 @@ def rescale(
         factor = jnp.maximum(x.max(initial=0) / busiest, 1)
         scaled.append(rnl.Params(w_plus / factor, w_minus, params.m))
     return scaled, factor
+
+
+def balance(params: rnl.Params, x: ArrayLike) -> tuple[rnl.Params, jax.Array]:
+    """A layer and an input with the same activations as on the one example `x`, at even rates.
+
+    A simulation follows the fastest queue for as long as the slowest needs, and a trained layer's
+    rates lie far apart. Here each input's value moves into its weights, and each unit's rates are
+    divided by their sum W⁻x + M.
+    """
+    activations = rnl.apply(params, x)
+    if activations.ndim != 1:
+        raise InputError(f"x must be one example, not {list(jnp.shape(x))}: balance each in turn")
+    x = jnp.maximum(jnp.asarray(x), 0)
+    w_plus, w_minus, m = map(jnp.asarray, params)
+    total = jnp.dot(w_minus, x, precision="highest") + m
+    total = jnp.where(total > 0, total, 1)
+    factors = x[None] / (BUSIEST * total[:, None])
+    return rnl.Params(factors * w_plus, factors * w_minus, m / total), BUSIEST * (x > 0)

@@ -18,14 +18,11 @@ from jax.tree_util import Partial
 from r3jax import devices, draws, montecarlo
 from r3jax.errors import InputError, real_number, whole_number
 from r3jax.montecarlo.summary import Sum
-from r3jax.queues.equilibrium import steady_state
 from r3jax.queues.network import Network, check_rates, shaped
+from r3jax.queues.settling import Settling, settling_times
 
 MAX_TICKS = 10**12  # over all replicas
 LENGTHS = 16  # the law of each queue is counted for lengths below this
-
-_RELAXATIONS = 10  # the default burn-in, in relaxation times of the slowest queue
-_NEAREST_TO_CRITICAL = 0.03
 
 
 class Estimate(NamedTuple):
@@ -35,8 +32,10 @@ class Estimate(NamedTuple):
     stderr: np.ndarray
 
     def errors_from(self, exact: Any) -> np.ndarray:
-        """The distance from `exact` in standard errors, or 0 where no replica differed."""
-        return (self.mean - np.asarray(exact)) / np.where(self.stderr > 0, self.stderr, np.inf)
+        """The distance from `exact` in standard errors. With none, any gap is infinite."""
+        gap = self.mean - np.asarray(exact)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.where(gap == 0, 0, gap / self.stderr)
 
 
 class Simulation(NamedTuple):
@@ -74,23 +73,31 @@ def simulate(
 ) -> Simulation:
     """Run independent replicas of one network, each from empty queues.
 
+    Under `jit` and `vmap`, the key may be traced, and all else is fixed.
+
     Args:
         key: A JAX key.
         network: One network, with no batch axes.
-        duration: The time measured in each replica. By default, four default burn-ins.
-        burn_in: The time discarded first. By default, ten relaxation times of the slowest queue.
-            A queue with a load from 0.94 to 1.06 needs more than that: give it here.
+        duration: The time measured in each replica. By default, forty relaxation times of the
+            slowest queue, or the default burn-in if that is longer.
+        burn_in: The time discarded first. By default, the time in which the whole network forgets
+            its empty start. A queue with a load from 0.94 to 1.06 needs more: give it here.
         replicas: They give the standard errors.
     """
-    network, events, clock = _prepared(network)
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(network)):
+        raise InputError("a simulation is sized from its rates: build the network outside jit")
+    with jax.core.eval_context():
+        network, events, clock = _prepared(network)
+        settling = settling_times(network) if None in (burn_in, duration) else Settling(0, 0)
     size, replicas = len(network.rate), whole_number("replicas", replicas, minimum=2)
-    settling = _settling_time(network) if burn_in is None or duration is None else 0
-    burn_in = real_number("burn_in", settling if burn_in is None else burn_in)
-    duration = real_number("duration", 4 * settling if duration is None else duration)
+    usual_duration = max(4 * settling.slowest_queue, settling.whole_network)
+    burn_in = settling.whole_network if burn_in is None else real_number("burn_in", burn_in)
+    duration = usual_duration if duration is None else real_number("duration", duration)
     if (ticks := clock * (burn_in + duration)) * replicas > MAX_TICKS or ticks >= 2**30:
         raise InputError(
             f"this takes {ticks:.1e} ticks in each of {replicas} replicas, over the limits of 1e9 "
-            "each and 1e12 in all: lower burn_in, duration or replicas"
+            "each and 1e12 in all: lower burn_in, duration or replicas, or for an RNL, bring its "
+            "rates together with queues.balance"
         )
     devices.check_fits("this simulation", 16 * replicas * size * LENGTHS, "use fewer replicas")
     block = _block(size)
@@ -98,15 +105,16 @@ def simulate(
     replica = Partial(_replica, events, jnp.zeros(size + 1, jnp.int32), *blocks)
     chunk_size = min(max(2**16 // block, 8), 128)
     counts, total, happened = montecarlo.draw(replica, key, range(replicas), chunk_size=chunk_size)
-    law = np.asarray(counts, float) / blocks[1]
-    return Simulation(
-        _estimate(1 - law[..., 0]),
-        _estimate(total.exact() / blocks[1]),
-        _estimate(law),
-        int(np.sum(np.asarray(happened), dtype=np.int64)),
-        burn_in,
-        duration,
-    )
+    fired: Any
+    law: Any
+    if isinstance(counts, jax.core.Tracer):
+        law, lengths, fired = counts / blocks[1], sum(total), happened.sum(dtype=float)
+    else:
+        law, lengths = np.asarray(counts, float) / blocks[1], total.exact()
+        fired = int(np.sum(np.asarray(happened), dtype=np.int64))
+    averages = (1 - law[..., 0], lengths / blocks[1], law)
+    q, mean_length, probabilities = (_estimate(each, blocks[1]) for each in averages)
+    return Simulation(q, mean_length, probabilities, fired, burn_in, duration)
 
 
 def trajectory(
@@ -151,29 +159,15 @@ def _prepared(network: Network) -> tuple[Network, _Events, float]:
     return network, _Events(jnp.asarray(thresholds), jnp.asarray(moves, jnp.int32)), float(clock)
 
 
-def _settling_time(network: Network) -> float:
-    """From the relaxation time 1 / (μ (1 − √load)²) of each queue, slowed by its return visits."""
-    state = steady_state(network)
-    if not state.converged:
-        raise InputError(
-            "the network has no single steady state to settle in: give burn_in and duration"
-        )
-    q, load = np.asarray(state.q, float), np.asarray(state.load, float)
-    leaving = network.rate + network.arrivals_minus + network.w_minus @ q
-    live = (q > 0) & (leaving > 0)
-    onward = network.w_plus[live][:, live] * (q[live] < 1) / leaving[live]
-    visits = np.linalg.inv(np.eye(live.sum()) - onward).diagonal()
-    margin = np.maximum(np.abs(1 - np.sqrt(load[live])), _NEAREST_TO_CRITICAL)
-    return _RELAXATIONS * float(np.max(visits / (leaving[live] * margin**2), initial=0))
-
-
 def _block(size: int) -> int:
     """The ticks between two readings of all queues. Poisson ticks see the time average."""
     return 2 * max(size, 16)
 
 
-def _estimate(values: np.ndarray) -> Estimate:
-    return Estimate(values.mean(0), values.std(0, ddof=1) / math.sqrt(len(values)))
+def _estimate(values: Any, readings: int) -> Estimate:
+    """What no replica saw is not known to be impossible, so its error is that of one sighting."""
+    stderr = values.std(0, ddof=1) / math.sqrt(len(values))
+    return Estimate(values.mean(0), stderr.clip(1 / (len(values) * readings)))
 
 
 def _draw_moves(events: _Events, key: jax.Array, count: int) -> jax.Array:

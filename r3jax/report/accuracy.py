@@ -14,25 +14,30 @@ if TYPE_CHECKING:
 
 History = Sequence[Mapping[str, Any]]
 
+_PARTS = ("training", "validation", "test")
+_ACCURACY = ("_accuracy", "accuracy (%)", 100)
+
 
 def plot_curves(histories: History | Mapping[str, History]) -> Figure:
-    """Loss and accuracy by epoch, from one run's `history`, or from several by name."""
+    """Loss, and accuracy or RMSE, by epoch, from one run's `history`, or from several by name."""
     figure, (loss, accuracy) = new_figure(1, 2, (9, 3.4))
     named = histories if isinstance(histories, Mapping) else {"": histories}
+    columns = {column for history in named.values() for column in history[0]}
+    metric, title, factor = ("_rmse", "RMSE", 1) if "training_rmse" in columns else _ACCURACY
     for at, (name, history) in enumerate(named.items()):
         epochs = [row["epoch"] for row in history]
         style: dict[str, Any] = {"color": COLOURS[at % len(COLOURS)], "marker": "."}
         loss.plot(epochs, [row["loss"] for row in history], **style)
-        for column in (column for column in history[0] if column.endswith("_accuracy")):
-            part = column.removesuffix("_accuracy")
+        for part in (part for part in _PARTS if part + metric in history[0]):
             label = f"{part} ({literal(name)})" if name else part
-            values = [100 * row[column] for row in history]
+            values = [factor * row[part + metric] for row in history]
             accuracy.plot(
                 epochs, values, linestyle=":" if part == "training" else "-", label=label, **style
             )
     loss.set(xlabel="epoch", ylabel="training loss")
-    accuracy.set(xlabel="epoch", ylabel="accuracy (%)")
-    accuracy.legend(frameon=False)
+    accuracy.set(xlabel="epoch", ylabel=title)
+    if accuracy.lines:
+        accuracy.legend(frameon=False)
     for panel in (loss, accuracy):
         panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return figure

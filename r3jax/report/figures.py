@@ -1,6 +1,7 @@
 """Figures in one style, made without pyplot, so that no window opens and no setting changes."""
 
 import io
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -40,3 +41,8 @@ def save_figure(figure: Figure, *paths: storage.PathLike) -> None:
     for path in paths:
         with storage.atomic(path) as scratch:
             figure.savefig(scratch, format=Path(path).suffix.lstrip(".") or "png", dpi=200)
+
+
+def figure_writer(figure: Figure) -> Callable[[Path], None]:
+    """What `storage.Folder.write` takes to save a figure."""
+    return lambda path: save_figure(figure, path)

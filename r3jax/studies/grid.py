@@ -14,9 +14,12 @@ from r3jax.errors import InputError, whole_number
 from r3jax.r3net.families import as_family
 from r3jax.r3net.network import MAX_DEPTH
 from r3jax.r3net.splitter import outputs_per_unit
-from r3jax.studies.perturbations import Own
+from r3jax.studies.perturbations import WorstCase
 from r3jax.studies.sampler import Plan, one_sample
 from r3jax.studies.setting import Setting, as_setting
+
+# The samples by which another version of JAX knows a user's code. A search makes each one dear.
+_PROBES, _FEW_PROBES = 256, 4
 
 
 def as_axis(name: str, values: Any) -> list[Any]:
@@ -72,24 +75,25 @@ def identity(setting: Setting, plan: Plan, key: jax.Array, sigma: jax.Array) -> 
     """What tells this network, its inputs and its noise from any others in a saved sweep."""
 
     def name(part: Any) -> str:
-        if isinstance(part, Own):
-            return getattr(part.function, "__name__", type(part.function).__name__)
         is_arrays = isinstance(part, tuple | jax.Array)
         return storage.fingerprint(*jax.tree.leaves(part)) if is_arrays else str(part or "gaussian")
 
-    found = columns(setting, plan) | {
-        "fixed": setting.fixed,
-        "inputs": name(plan.inputs),
-        "noise": name(plan.noise),
-    }
-    if setting.network is not None:
-        found["network"] = name(plan.network)
-    if plan.runs_own_code:  # code cannot be compared, so what it does to a few samples is
-        gains = montecarlo.draw(Partial(one_sample, plan, sigma), key, range(4), chunk_size=1)[
-            "gain"
-        ]
-        found["first_gains"] = [f"{gain:.3g}" for gain in gains.tolist()]
+    found = columns(setting, plan) | {"fixed": setting.fixed}
+    family = as_family(setting.weights or "gaussian")
+    if plan.runs_own_code or type(family).__module__ != r3net.Family.__module__:
+        sampler = Partial(_gain, plan, sigma)
+        count = _FEW_PROBES if isinstance(plan.noise, WorstCase) else _PROBES
+        gains = montecarlo.draw(sampler, key, range(count), chunk_size=1)
+        found["computation"] = storage.describe_computation(_gain, plan, sigma, key, probe=gains)
+    if not plan.runs_own_code:
+        found |= {"inputs": name(plan.inputs), "noise": name(plan.noise)}
+        if setting.network is not None:
+            found["network"] = name(plan.network)
     return found
+
+
+def _gain(plan: Plan, sigma: jax.Array, key: jax.Array) -> jax.Array:
+    return one_sample(plan, sigma, key)["gain"]
 
 
 def closed_forms(plan: Plan, sigma: float) -> dict[str, list[float]]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -13,8 +12,6 @@ from r3jax.montecarlo import Summary
 
 if TYPE_CHECKING:
     import pandas
-
-RECORD, TABLE = "sweep.json", "sweep.csv"
 
 _QUANTILES = {"q01": 0.01, "q25": 0.25, "median": 0.5, "q75": 0.75, "q99": 0.99}
 _STATISTICS = ("mean", "stderr", "sd", "min", *_QUANTILES, "max")
@@ -42,7 +39,7 @@ class Sweep:
 
 def load_sweep(folder: storage.PathLike) -> Sweep:
     """The finished points of the sweep saved in `folder`."""
-    record = storage.read_json(Path(folder).expanduser() / RECORD, "sweep")
+    record = storage.read_json(storage.local_path(folder) / "sweep.json", "sweep")
     return Sweep([row for point in record["points"] for row in point], record["settings"])
 
 

@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from itertools import count
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -18,7 +17,7 @@ from r3jax.errors import one_of, real_number, whole_number
 from r3jax.r3net import Quantities
 from r3jax.studies import grid, limits
 from r3jax.studies.levels import as_study
-from r3jax.studies.rows import RECORD, TABLE, Sweep, rows_of
+from r3jax.studies.rows import Sweep, rows_of
 from r3jax.studies.sampler import Plan, statistics
 
 QUANTITIES = (*Quantities._fields, "expanded")
@@ -76,23 +75,12 @@ def sweep(
         str(at): grid.identity(*pair, key, largest)
         for at, pair in enumerate(zip(settings, plans, strict=True))
     }
-    identity = (
-        describe_key(key) | asdict(rule) | {"sigma": list(map(float, sigmas)), "networks": networks}
-    )
-    journal = _Journal(out, identity)
-
-    shown = progress and devices.is_main_host() and len(journal.points) < len(points)
-    with tqdm(
-        total=len(points) * rule.samples, unit=" samples", unit_scale=True, disable=not shown
-    ) as bar:
-        bar.update(len(journal.points) * rule.samples + journal.done)
-        try:
-            for point in points[len(journal.points) :]:
-                bar.set_description(f"point {len(journal.points) + 1}/{len(points)}", refresh=False)
-                _run(point, key, rule, journal, bar)
-        finally:
-            journal.save()
-    devices.wait_for_hosts("sweep saved")
+    identity = describe_key(key) | asdict(rule) | {"sigma": list(map(float, sigmas))}
+    identity |= {"x64": bool(jax.config.jax_enable_x64), "networks": networks}
+    with storage.claim(out, "sweep", identity) as folder:
+        journal = _Journal(folder)
+        _run_all(points, key, rule, journal, progress)
+        devices.wait_for_hosts("sweep saved")
     return Sweep(journal.rows, identity)
 
 
@@ -139,13 +127,9 @@ class _Rule:
 class _Journal:
     """The finished points and the running one, kept in one file that is replaced whole."""
 
-    def __init__(self, out: storage.PathLike | None, settings: dict[str, Any]) -> None:
-        self.folder, self.settings = None if out is None else Path(out).expanduser(), settings
-        saved = self.folder and storage.read_if_same(
-            self.folder / RECORD, "sweep", settings, [TABLE, "sweep.png"]
-        )
-        devices.wait_for_hosts("read sweep")
-        saved = saved or {"points": [], "done": 0, "summaries": None}
+    def __init__(self, folder: storage.Folder) -> None:
+        self.folder = folder
+        saved = folder.saved or {"points": [], "done": 0, "summaries": None}
         # One tuple, so that Ctrl-C cannot come between a count and its summaries.
         self.state = self._saved = (saved["points"], saved["done"], saved["summaries"])
         self._saved_at = time.monotonic()
@@ -172,21 +156,30 @@ class _Journal:
     def save(self) -> None:
         if self.state is not self._saved:
             self._write()
-        if self.folder and devices.is_main_host() and self.points:
-            storage.write_csv(self.folder / TABLE, self.rows)
+        if self.points:
+            self.folder.write("sweep.csv", storage.write_csv, self.rows)
         self._saved, self._saved_at = self.state, time.monotonic()
 
     def _write(self) -> None:
         points, done, summaries = self.state
-        if self.folder and devices.is_main_host():
+        if self.folder.path:
             packed = summaries if isinstance(summaries, list) else storage.pack(summaries)
-            content = {
-                "settings": self.settings,
-                "points": points,
-                "done": done,
-                "summaries": packed,
-            }
-            storage.write_json(self.folder / RECORD, "sweep", content)
+            self.folder.write_record(points=points, done=done, summaries=packed)
+
+
+def _run_all(
+    points: list[_Point], key: jax.Array, rule: _Rule, journal: _Journal, progress: bool
+) -> None:
+    hidden = not (progress and devices.is_main_host() and len(journal.points) < len(points))
+    total = len(points) * rule.samples
+    with tqdm(total=total, unit=" samples", unit_scale=True, disable=hidden) as bar:
+        bar.update(len(journal.points) * rule.samples + journal.done)
+        try:
+            for point in points[len(journal.points) :]:
+                bar.set_description(f"point {len(journal.points) + 1}/{len(points)}", refresh=False)
+                _run(point, key, rule, journal, bar)
+        finally:
+            journal.save()
 
 
 def _run(point: _Point, key: jax.Array, rule: _Rule, journal: _Journal, bar: tqdm) -> None:

@@ -1,11 +1,12 @@
-"""Random Neural Layers in Flax NNX: the layer, the poster's models, and their training."""
+"""Flax NNX layers, the poster's models, and one trainer for them and for your own."""
 
+from r3jax.training.architecture import Architecture
 from r3jax.training.layers import RNL
-from r3jax.training.loop import DivergedError, train
-from r3jax.training.models import Architecture
+from r3jax.training.loop import DivergedError
 from r3jax.training.recipes import Recipe, named_recipe
+from r3jax.training.runs import load, resume, train
 from r3jax.training.tables import Table, run_table
-from r3jax.training.trained import Trained, load
+from r3jax.training.trained import Trained
 
 __all__ = [
     "RNL",
@@ -16,6 +17,7 @@ __all__ = [
     "Trained",
     "load",
     "named_recipe",
+    "resume",
     "run_table",
     "train",
 ]

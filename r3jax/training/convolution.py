@@ -1,6 +1,10 @@
-"""3×3 convolution and 2×2 pooling, with gradients that are quick on a CPU as well."""
+"""3×3 convolution and 2×2 pooling, with gradients that are quick on a CPU as well.
+
+Those gradients are written by hand, which rules out `jax.jvp`. So only training uses them.
+"""
 
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -68,15 +72,23 @@ def _window(shape: tuple[int, ...]) -> tuple[int, int]:
 # The gradient keeps one byte a window, where JAX's own reads the whole input again.
 @partial(jax.custom_vjp, nondiff_argnums=(1,))
 def _pool(x: jax.Array, shape: tuple[int, ...]) -> jax.Array:
-    # Only a prediction runs this. XLA fuses this form with the convolution before it.
-    size = (1, *_window(shape), 1)
-    return lax.reduce_window(x, -jnp.inf, lax.max, size, size, "VALID")
+    return _pool_forward(x, shape)[0]  # so that XLA merges a metric's pass with the loss's
+
+
+def _windows(x: jax.Array) -> jax.Array:
+    (count, height, width, channels), (tall, wide) = x.shape, _window(x.shape)
+    x = x[:, : height - height % tall, : width - width % wide]
+    return x.reshape(count, height // tall, tall, width // wide, wide, channels)
+
+
+def _is_winner(winner: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    tall, wide = _window(shape)
+    places = jnp.arange(tall * wide, dtype=jnp.uint8).reshape(1, 1, tall, 1, wide, 1)
+    return winner[:, :, None, :, None] == places
 
 
 def _pool_forward(x: jax.Array, shape: tuple[int, ...]) -> tuple[jax.Array, jax.Array]:
-    (count, height, width, channels), (tall, wide) = shape, _window(shape)
-    x = x[:, : height - height % tall, : width - width % wide]
-    windows = x.reshape(count, height // tall, tall, width // wide, wide, channels)
+    windows, (tall, wide) = _windows(x), _window(shape)
     best, winner = windows[:, :, 0, :, 0], jnp.uint8(0)
     for place in range(1, tall * wide):
         rival = windows[:, :, place // wide, :, place % wide]
@@ -85,12 +97,28 @@ def _pool_forward(x: jax.Array, shape: tuple[int, ...]) -> tuple[jax.Array, jax.
 
 
 def _pool_backward(shape: tuple[int, ...], winner: jax.Array, dy: jax.Array) -> tuple[jax.Array]:
-    tall, wide = _window(shape)
-    places = jnp.arange(tall * wide, dtype=jnp.uint8).reshape(1, 1, tall, 1, wide, 1)
     winner, dy = lax.optimization_barrier((winner, dy))
-    windows = jnp.where(winner[:, :, None, :, None] == places, dy[:, :, None, :, None], 0)
+    windows = jnp.where(_is_winner(winner, shape), dy[:, :, None, :, None], 0)
     dx = lax.collapse(lax.collapse(windows, 3, 5), 1, 3)
     return (jnp.pad(dx, [(0, whole - kept) for whole, kept in zip(shape, dx.shape, strict=True)]),)
 
 
 _pool.defvjp(_pool_forward, _pool_backward)
+
+
+# XLA fuses this form with the convolution before it, but JAX's own gradient of it is slow.
+@jax.custom_jvp
+def _pool_in_one_operation(x: jax.Array) -> jax.Array:
+    size = (1, *_window(x.shape), 1)
+    return lax.reduce_window(x, -jnp.inf, lax.max, size, size, "VALID")
+
+
+@_pool_in_one_operation.defjvp
+def _pool_tangent(primals: tuple[jax.Array], tangents: tuple[jax.Array]) -> tuple[Any, Any]:
+    (x,), (dx,) = primals, tangents
+    best, winner = _pool_forward(x, x.shape)
+    return best, jnp.where(_is_winner(winner, x.shape), _windows(dx), 0).sum((2, 4))
+
+
+FOR_TRAINING = (convolve, max_pool)
+FOR_USE = (_convolve, _pool_in_one_operation)

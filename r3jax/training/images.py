@@ -1,6 +1,7 @@
 """Batches of images on the device: their layout, and their augmentation."""
 
 import math
+from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
@@ -29,12 +30,30 @@ def as_images(x: jax.Array) -> jax.Array:
     )
 
 
+def usual_shift(shape: tuple[int, ...]) -> int:
+    """A fourteenth of the side. Flat rows may be a table, whose columns must stay in place."""
+    if len(shape) not in (2, 3):
+        return 0
+    return min(jax.eval_shape(as_images, jax.ShapeDtypeStruct((1, *shape), "f4")).shape[1:3]) // 14
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """From a batch as it is stored to the batch that a training step sees."""
+
+    flip: bool
+    shift: int
+    shifted_steps: float  # later steps are not shifted
+
+    def __call__(self, key: jax.Array, x: jax.Array, step: jax.Array) -> jax.Array:
+        moving = step < self.shifted_steps
+        return as_float(augment(key, x, flip=self.flip, shift=self.shift, moving=moving))
+
+
 def augment(
-    key: jax.Array, x: jax.Array, *, flip: bool, shift: int | None, moving: ArrayLike = True
+    key: jax.Array, x: jax.Array, *, flip: bool, shift: int, moving: ArrayLike = True
 ) -> jax.Array:
     """Mirror and move each image at random, repeating its edge. The layout of `x` is kept."""
-    if shift is None:  # flat rows may be a table, whose columns must stay where they are
-        shift = min(as_images(x).shape[1:3]) // 14 if x.ndim in (3, 4) else 0
     if not flip and not shift:
         return x
     images = as_images(x)

@@ -1,79 +1,78 @@
-"""Looking into any model: its identity, whether it fits the data, and what its RNLs receive."""
+"""Looking into any model: whether it fits the data and its measures, and what its RNLs receive."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import jax
 import numpy as np
 from flax import nnx
 
-from r3jax import rnl, storage
+from r3jax import rnl
 from r3jax.errors import InputError, first_line
-from r3jax.training.layers import RNL
-from r3jax.training.state import take_apart
+from r3jax.training.images import as_float
+from r3jax.training.state import modules_with
+from r3jax.training.tasks import Measure
 
 
-def describe(model: nnx.Module) -> dict[str, Any]:
-    """Tell a user's model from others by its class, shapes, real-valued options and start."""
-    skeleton, arrays = take_apart(model)
-    options = {
-        ".".join(map(str, (*path, name))): value
-        for path, node in nnx.iter_graph(model)
-        if isinstance(node, nnx.Module)
-        for name, value in vars(node).items()
-        if isinstance(value, float)
-    }
-    # Signs tell seeds apart, and survive the rounding in which JAX versions differ.
-    signs = (np.asarray(arrays[name]) > 0 for name in sorted(skeleton.trained))
-    return {
-        "own": type(model).__name__,
-        "shapes": {name: np.shape(array) for name, array in arrays.items()},
-        "options": options,
-        "initial_weights": storage.fingerprint(*(sign.ravel()[:256] for sign in signs)),
-    }
-
-
-def check_output(model: nnx.Module, shape: tuple[int, ...], classes: int) -> None:
-    """Refuse a model that does not give each example a logit for each class."""
-    batch = jax.ShapeDtypeStruct((2, *shape), np.float32)
+def output_problem(model: nnx.Module, x: np.ndarray, outputs: int) -> str | None:
+    """Why the recipes' loss and metrics cannot read the model's output on the batch `x`."""
     try:
-        found = jax.eval_shape(lambda x: nnx.clone(model)(x), batch).shape
+        found = jax.eval_shape(lambda x: nnx.clone(model)(as_float(x)), x)
     except (TypeError, ValueError) as error:
-        raise InputError(
-            f"the model fails on examples of shape {shape} ({first_line(error)}): reshape them"
-        ) from error
-    if found != (2, classes):
-        raise InputError(
-            f"the data has {classes} classes but the model's output is {list(found[1:])} an "
-            f"example: give it {classes} outputs"
-        )
+        return f"the model fails on examples of shape {x.shape[1:]} ({first_line(error)}): mend it"
+    shape = getattr(found, "shape", None)
+    if shape == (len(x), outputs) or (outputs == 1 and shape == (len(x),)):
+        return None
+    given = f"a {type(found).__name__}" if shape is None else f"{list(shape[1:])} an example"
+    return (
+        f"the data has {outputs} classes or targets but the model's output is {given}: give it "
+        f"{outputs} outputs, or a loss of your own"
+    )
+
+
+def check_measures(model: nnx.Module, measures: Mapping[str, Measure], x: Any, y: Any) -> None:
+    """Refuse a loss or metric that does not give one number for each example of this batch."""
+    for name, measure in measures.items():
+        try:
+            found = jax.eval_shape(
+                lambda x, y, measure=measure: measure(nnx.clone(model), as_float(x), y), x, y
+            )
+        except Exception as error:  # it is the user's code, and the cause stays attached
+            raise InputError(
+                f"{name} fails on x {list(x.shape)} and y {list(y.shape)} ({first_line(error)}): "
+                "write it as f(model, x, y), in JAX"
+            ) from error
+        if (shape := getattr(found, "shape", None)) != (len(x),):
+            given = type(found).__name__ if shape is None else f"shape {list(shape)}"
+            raise InputError(
+                f"{name} must give one value for each example, but gave {given} for {len(x)} "
+                f"examples, with y {list(y.shape)}: reduce over all axes but the first"
+            )
 
 
 def check_non_negative(model: nnx.Module, x: np.ndarray) -> None:
     """Refuse negative features that reach an RNL, which would silently read them as 0."""
-    if x.min() >= 0:
+    if x.min() >= 0 or not any(modules_with("observe", model)):
         return
     worst = x.reshape(len(x), -1).min(1).argmin()
-    if any(inputs.min() < 0 for _, inputs in rnl_inputs(model, x[worst : worst + 1])):
-        raise InputError(
-            f"an RNL needs non-negative inputs, but example {worst} holds {x.min():g}: scale the "
-            "features to [0, 1], as datasets.from_arrays(..., rescale=True) does"
-        )
+    example = x[worst : worst + 1]
+    # An RNL that a model feeds negative values of its own making acts as a ReLU, as in plain Flax.
+    seen, control = rnl_inputs(model, example), rnl_inputs(model, np.abs(example))
+    for (_, inputs), (_, from_positive) in zip(seen, control, strict=True):
+        if inputs.min() < 0 <= from_positive.min():
+            raise InputError(
+                f"an RNL needs non-negative inputs, but example {worst} holds {x.min():g}: scale "
+                "the features to [0, 1], as datasets.from_arrays(..., rescale=True) does"
+            )
 
 
 def rnl_inputs(model: nnx.Module, x: Any) -> list[tuple[rnl.Params, np.ndarray]]:
     """Each RNL that the batch `x` passes through: its weights, and its inputs."""
     seen: list[Any] = []
-
-    class WatchedRNL(RNL):
-        def __call__(self, x: jax.Array) -> jax.Array:
-            jax.debug.callback(lambda *both: seen.append(both), self.params, x)
-            return super().__call__(x)
-
-    probe = nnx.clone(model)
-    probe.eval()
-    for _, node in nnx.iter_graph(probe):
-        if type(node) is RNL:
-            object.__setattr__(node, "__class__", WatchedRNL)
-    probe(jax.numpy.asarray(x))
+    watched = nnx.clone(model)
+    watched.eval()
+    for layer in modules_with("observe", watched):
+        layer.observe(lambda *both: seen.append(both))
+    watched(jax.numpy.asarray(x))
     jax.effects_barrier()
     return jax.tree.map(np.asarray, seen)

@@ -1,6 +1,7 @@
 """Flax NNX layers: the Random Neural Layer, and a quick dropout."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -16,10 +17,15 @@ PARAMETRISATIONS = ("log", "projected")
 _LOG_LIMIT = 30.0
 _START_LOG_SD = 1.25
 _START_ROW_SUM = 8.0
+_FASTEST = 25.0
 
 
 class Rate(nnx.Param):
     """A parameter that `train` sets to 0 wherever an update made it negative."""
+
+    @staticmethod
+    def constrain(value: jax.Array) -> jax.Array:
+        return jnp.maximum(value, 0)
 
 
 class RNL(nnx.Module):
@@ -32,11 +38,14 @@ class RNL(nnx.Module):
         out_features: n.
         parametrisation: With "log", W = (8 / m) · exp(speed · θ) for the trained θ, and W starts
             log-normal. With "projected", as in the poster, W = max(θ, 0) starts from U(0, 0.2).
-        speed: How much faster log W moves than θ. At 25, Adam's usual learning rates suit both
-            this layer and its neighbours.
+        speed: How much faster log W moves than θ. At the default, √m up to 25, θ moves the output
+            about as much as a linear layer's weight does, so one learning rate suits both.
         m: The service rate M, which is fixed.
         dtype: The type to compute in. Parameters stay in float32.
     """
+
+    _precomputed: Any = None
+    _observer: Any = None
 
     def __init__(
         self,
@@ -44,7 +53,7 @@ class RNL(nnx.Module):
         out_features: int,
         *,
         parametrisation: str = "log",
-        speed: float = 25.0,
+        speed: float | None = None,
         m: float = 1.0,
         dtype: Any = None,
         rngs: nnx.Rngs,
@@ -52,6 +61,7 @@ class RNL(nnx.Module):
         self.in_features = whole_number("in_features", in_features)
         self.out_features = whole_number("out_features", out_features)
         self.parametrisation = one_of("parametrisation", parametrisation, PARAMETRISATIONS)
+        speed = min(math.sqrt(self.in_features), _FASTEST) if speed is None else speed
         self.speed = real_number("speed", speed, minimum=1e-6)
         self.m = real_number("m", m)
         self.dtype = dtype
@@ -68,16 +78,19 @@ class RNL(nnx.Module):
     @property
     def params(self) -> rnl.Params:
         m = jnp.full(self.out_features, self.m, self.dtype or self.plus[...].dtype)
-        return rnl.Params(self._weights(self.plus[...]), self._weights(self.minus[...]), m)
+        weights = self._precomputed or map(self._weights, (self.plus[...], self.minus[...]))
+        w_plus, w_minus = weights
+        return rnl.Params(w_plus, w_minus, m)
 
-    def freeze(self) -> None:
-        """Replace θ by the weights themselves, so that a prediction does not compute them."""
-        self.plus, self.minus = map(nnx.Param, self.params[:2])
-        self.parametrisation = "frozen"
+    def precompute(self) -> None:
+        """Keep W⁺ and W⁻, so that a prediction does not compute them. θ then has no effect."""
+        self._precomputed = nnx.data(list(self.params[:2]))
+
+    def observe(self, observer: Callable[[rnl.Params, jax.Array], None]) -> None:
+        """Have each call hand its weights and inputs to `observer`, also under a transformation."""
+        self._observer = observer
 
     def _weights(self, theta: jax.Array) -> jax.Array:
-        if self.parametrisation == "frozen":
-            return theta
         if self.parametrisation == "log":
             log_w = jnp.clip(self.speed * theta, -_LOG_LIMIT, _LOG_LIMIT)
             weights = _START_ROW_SUM / self.in_features * jnp.exp(log_w)
@@ -86,7 +99,10 @@ class RNL(nnx.Module):
         return weights.T.astype(self.dtype or weights.dtype)
 
     def __call__(self, x: jax.Array) -> jax.Array:
-        return rnl.apply(self.params, jnp.asarray(x, self.dtype))
+        params, x = self.params, jnp.asarray(x, self.dtype)
+        if self._observer:
+            jax.debug.callback(self._observer, params, x)
+        return rnl.apply(params, x)
 
 
 class Dropout(nnx.Module):

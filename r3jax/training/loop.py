@@ -1,240 +1,229 @@
-"""The training loop: epochs, progress, checkpoints and resuming."""
+"""The training loop: epochs, progress, callbacks, checkpoints and resuming."""
 
-import math
-import os
 import time
-from collections.abc import Generator, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from flax import nnx
 from tqdm.auto import tqdm
 
-from r3jax import datasets, devices, storage
-from r3jax.errors import InputError, whole_number
-from r3jax.training import inspection, steps
-from r3jax.training.checkpoints import RunFolder
-from r3jax.training.epochs import Epoch, drive
-from r3jax.training.models import Architecture
-from r3jax.training.recipes import Recipe, named_recipe
-from r3jax.training.state import check_fit, take_apart
-from r3jax.training.trained import Trained, history_rows
+from r3jax import devices, storage
+from r3jax.batches import in_batches
+from r3jax.errors import InputError, first_line
+from r3jax.training import checkpoints, steps
+from r3jax.training.preparation import Prepared
+from r3jax.training.state import check_fit
+from r3jax.training.trained import BATCH_SIZE, Trained
 
-_VALIDATION_SEED = 0  # the same examples for every seed, so that runs can be compared
+Callback = Callable[[Trained], Any]
+
+_STEPS_BETWEEN_CHECKS = 50
+_ACCURACY_WITHIN = 0.005  # devices round differently, which turns a few predictions
 
 
 class DivergedError(FloatingPointError):
     """The loss or the weights stopped being finite."""
 
 
-def train(
-    model: str | Architecture | nnx.Module,
-    data: datasets.Dataset | storage.PathLike | Sequence[Any],
-    recipe: str | Recipe = "tuned",
-    *,
-    seed: int = 0,
-    out: storage.PathLike | None = None,
-    stop_after: int | None = None,
-    progress: bool = True,
-    **changes: Any,
-) -> Trained:
-    """Train a classifier, with each batch shared out among all devices and hosts.
-
-    Args:
-        model: A poster model's name (all RNL), an `Architecture`, or your own NNX module from a
-            batch to logits. Your module gets the trained weights when the run finishes.
-        data: A `Dataset`; a source for `datasets.load`; `(x, y)`; or `((x, y), (x_test, y_test))`.
-        recipe: `tuned`, `paper`, or a `Recipe`.
-        seed: Seeds shuffling and augmentation, and a poster model's weights and dropout.
-        out: A folder for checkpoints and results. The same call resumes there.
-        stop_after: Pause once this many epochs are done, with the schedule unchanged.
-        progress: Show a progress bar.
-        **changes: Values of the recipe to change, such as `epochs=5`.
-    """
-    model = Architecture(model) if isinstance(model, str) else model
-    recipe = resolve_recipe(model, recipe, **changes)
-    return drive([training_run(model, data, recipe, seed, out, stop_after, progress)])[0]
-
-
-def training_run(
-    model: Architecture | nnx.Module,
-    data: Any,
-    recipe: Recipe,
-    seed: int,
-    out: storage.PathLike | None,
-    stop_after: int | None,
-    progress: bool,
-) -> Generator[Epoch, steps.State, Trained]:
-    """All of `train` but the steps, which it leaves to `epochs.drive`."""
-    seed = whole_number("seed", seed, 0, 2**32 - 1)
-    last = recipe.epochs if stop_after is None else whole_number("stop_after", stop_after)
-    data = as_dataset(data)
-    examples, held_out, held_out_name = data.train, data.test, "test"
-    if recipe.validation:
-        examples, held_out = examples.hold_out(recipe.validation, _VALIDATION_SEED)
-        held_out_name = "validation"
-    x = data.scaling.compact(examples.x)
-    module = _checked_module(model, data, recipe, seed)
-    inspection.check_non_negative(module, x)
-
-    skeleton, arrays = take_apart(module)
-    batch_size = min(recipe.batch_size, len(x))
-    epoch_steps = math.ceil(len(x) / batch_size)
-    in_one_call = isinstance(model, Architecture) or not devices.on_cpu()
-    job = steps.Job(skeleton, recipe, recipe.epochs * epoch_steps, in_one_call)
-    run = Trained(skeleton, arrays, run_settings(model, data, recipe, seed), _details(data), [])
-    state = steps.start(job, arrays)
-    feed = steps.Feed(x, examples.y, steps.shuffle(len(x), batch_size, seed, 0), np.uint32(seed))
-    steps.one_step.trace(job, state, feed)  # so that a run that cannot start claims no folder
-    folder = None if out is None else RunFolder(out)
-    if folder:
-        folder.claim(run.settings, {"data": run.details})
-        if saved := folder.restore():
-            state, run = _resumed(saved, state, run, epoch_steps)
-            folder.write_metrics(run.history)
-    state, feed = devices.replicate((state, feed))
-
-    done, last = len(run.history), min(last, recipe.epochs)
-    hidden = not (progress and devices.is_main_host() and done < last)
-    with tqdm(total=job.steps, initial=done * epoch_steps, unit="step", disable=hidden) as bar:
+def run_epochs(sessions: Sequence["Session"], last: int | None, progress: bool) -> list[Trained]:
+    """Train up to epoch `last`. Several sessions differ in their seeds, and run under `vmap`."""
+    prepared = sessions[0].prepared
+    epochs, epoch_steps = prepared.run.settings["recipe"]["epochs"], prepared.epoch_steps
+    done, last = min(session.epoch for session in sessions), min(last or epochs, epochs)
+    has_work = done < last and not all(session.has_stopped for session in sessions)
+    examples = devices.replicate(prepared.examples) if has_work else None
+    hidden = not (progress and has_work and devices.is_main_host())
+    total, initial = epochs * epoch_steps, done * epoch_steps
+    with tqdm(total=total, initial=initial, unit="step", disable=hidden) as bar:
         for epoch in range(done + 1, last + 1):
-            bar.set_description(f"epoch {epoch}/{recipe.epochs}", refresh=False)
+            due = [each for each in sessions if each.epoch < epoch and not each.has_stopped]
+            if not due:
+                break
+            bar.set_description(f"epoch {epoch}/{epochs}", refresh=False)
             began = time.perf_counter()
-            order = devices.replicate(steps.shuffle(len(x), batch_size, seed, epoch))
-            state = yield Epoch(job, state, feed._replace(order=order), bar)
-            on_host = jax.tree.map(np.array, state)  # copies, since the next step reuses `state`
-            _check_finite(on_host, epoch, folder)
-            run = replace(run, arrays=on_host.arrays)
-            accuracy = run.score(held_out.x, data.classes[held_out.y])
-            metrics = {
-                "epoch": epoch,
-                "loss": float(on_host.tally.loss) / len(x),
-                "training_accuracy": int(on_host.tally.correct) / len(x),
-                f"{held_out_name}_accuracy": accuracy,
-                "seconds": round(time.perf_counter() - began, 3),
-            }
-            run = replace(run, history=[*run.history, metrics])
-            if folder:
-                folder.save(epoch, _checkpoint(on_host, run))
-                folder.write_metrics(run.history)
-            bar.set_postfix_str(
-                f"loss {metrics['loss']:.4f}, {held_out_name} {accuracy:.2%}", refresh=False
-            )
-
-    if run.finished:
-        run = replace(run, test_accuracy=run.score(data.test.x, data.classes[data.test.y]))
-        if folder:
-            folder.write_result(_result(run, data))
-        if module is model:
-            nnx.update(module, nnx.state(run.model))
+            states = _run_one_epoch(due, examples, bar)
+            # A failure cuts the others' epoch short, so it must raise before they save theirs.
+            for session, state in zip(due, states, strict=True):
+                session.check_finite(state)
+            for session, state in zip(due, states, strict=True):
+                session.end_epoch(state, began)
+            bar.set_postfix_str(_summary(due[0].run.history[-1]), refresh=False)
+    runs = [session.result() for session in sessions]
     devices.wait_for_hosts("run saved")
-    return run
+    return runs
 
 
-def resolve_recipe(model: Any, recipe: str | Recipe, **changes: Any) -> Recipe:
-    if isinstance(recipe, Recipe):
-        return named_recipe("tuned", **(asdict(recipe) | changes))
-    name = model.model if isinstance(model, Architecture) else "mnist-mlp"
-    return named_recipe(recipe, name, **changes)
+class Session:
+    """One run in progress, with its folder and its callbacks."""
+
+    def __init__(
+        self, prepared: Prepared, folder: storage.Folder, callbacks: Sequence[Callback] = ()
+    ) -> None:
+        self.prepared, self.folder, self.callbacks = prepared, folder, callbacks
+        self.run, self.has_stopped = prepared.run, False
+        checkpoints.write_start(folder, self.run)
+        if folder.path and folder.saved and (saved := checkpoints.read_progress(folder.path)):
+            self._resume(saved, folder.saved)
+            is_due = checkpoints.read_callbacks_due(folder.path) == self.epoch
+            devices.wait_for_hosts("run read")
+            if callbacks and is_due and not self.has_stopped:
+                self._call_back()
+
+    @property
+    def epoch(self) -> int:
+        return len(self.run.history)
+
+    def start_epoch(self) -> tuple[steps.State, np.ndarray, np.ndarray]:
+        """The state, the order of the examples and the seed."""
+        run, step = self.run, self.epoch * self.prepared.epoch_steps
+        state = steps.epoch_start(self.prepared.job, run.arrays, run.optimiser_state, step)
+        data = self.prepared.epoch_data(self.epoch + 1)
+        return state, data.order, data.seed
+
+    def check_finite(self, state: steps.State) -> None:
+        before = self.run.arrays
+        # A value that was infinite from the start, as in a mask, is the model's own business.
+        stayed_finite = (
+            np.isfinite(after).all() or np.all(np.isfinite(after) | (after == before[name]))
+            for name, after in self.run.skeleton.weights(state.arrays).items()
+        )
+        if state.failed_step:
+            problem = f"the loss is not finite at step {state.failed_step}"
+        elif not all(stayed_finite):
+            problem = f"the weights are not finite after step {state.step}"
+        else:
+            return
+        raise DivergedError(
+            f"{problem}, in epoch {self.epoch + 1}: lower the learning rate{self._kept()}"
+        )
+
+    def end_epoch(self, state: steps.State, began: float) -> None:
+        self.run = run = replace(self.run, arrays=state.arrays, optimiser_state=state.optimiser)
+        training = self._report(state.sums.astype(float) / len(self.prepared.examples.y))
+        held_out = next(iter(self.prepared.held_out))
+        row = {
+            "epoch": self.epoch + 1,
+            "loss": training.pop("loss"),
+            **{f"training_{name}": value for name, value in training.items()},
+            **{f"{held_out}_{name}": value for name, value in self._measure(held_out).items()},
+            "seconds": round(time.perf_counter() - began, 3),
+        }
+        self.run = replace(run, history=[*run.history, row])
+        if self.callbacks:
+            checkpoints.write_callbacks_due(self.folder, self.epoch)
+        checkpoints.write_epoch(self.folder, self.run)
+        if self.callbacks:
+            self._call_back()
+
+    def result(self) -> Trained:
+        """The run so far, with its test metrics if it has ended."""
+        if (self.has_stopped or self.run.finished) and self.run.test_metrics is None:
+            self.run = replace(self.run, test_metrics=self._measure("test"))
+            count = len(self.prepared.held_out["test"].y)
+            checkpoints.write_result(self.folder, self.run, test_examples=count)
+        return self.run
+
+    def _resume(self, saved: dict[str, Any], record: dict[str, Any]) -> None:
+        def named(arrays: Any, optimiser_state: Any, **_: Any) -> dict[str, Any]:
+            return arrays | {f"optimiser.{at}": leaf for at, leaf in enumerate(optimiser_state)}
+
+        check_fit(named(**saved), named(self.run.arrays, self.run.optimiser_state))
+        self.run = replace(self.run, **saved)
+        self.has_stopped = self.run.test_metrics is not None
+        if self.run.own_model:
+            self._check_same_model(record)
+        checkpoints.write_metrics(self.folder, self.run)
+
+    def _check_same_model(self, record: dict[str, Any]) -> None:
+        """Where no program can be compared, the options and the last accuracy still can."""
+        options, stored = (self.run.own_model or {})["options"], record["own_model"]["options"]
+        changed = [name for name in stored if options.get(name, stored[name]) != stored[name]]
+        problem = changed and f"{changed[0]} is {stored[changed[0]]} there"
+        held_out = next(iter(self.prepared.held_out))
+        if not problem and record["settings"]["model"]["computation"] == storage.NOT_RECORDED:
+            gap = self._measure(held_out)["accuracy"] - self.run.history[-1][f"{held_out}_accuracy"]
+            problem = abs(gap) > _ACCURACY_WITHIN and "model computes something else"
+        if problem:
+            raise self.folder.another_job(problem)
+
+    def _call_back(self) -> None:
+        def wants_to_stop() -> bool:
+            answers = [self._answer_of(callback) for callback in self.callbacks]
+            return any(map(_is_true, answers))
+
+        self.has_stopped = devices.on_main_host(wants_to_stop)
+        if not self.has_stopped:
+            checkpoints.write_callbacks_due(self.folder, None)
+
+    def _answer_of(self, callback: Callback) -> Any:
+        try:
+            return callback(self.run)
+        except Exception as error:
+            name = getattr(callback, "__name__", type(callback).__name__)
+            failure = InputError(
+                f"the callback {name} failed after epoch {self.epoch} ({type(error).__name__}: "
+                f"{first_line(error)}): mend it{self._kept()}"
+            )
+            failure.run = self.run  # type: ignore[attr-defined]
+            raise failure from error
+
+    def _measure(self, held_out: str) -> dict[str, float]:
+        run, (x, y) = self.run, self.prepared.held_out[held_out]
+        arrays = jax.device_put(run.arrays)
+
+        def on_batch(x: np.ndarray, y: np.ndarray) -> jax.Array:
+            return steps.measure(self.prepared.job, arrays, run.encode(x), run.task.encode(y))
+
+        size = min(8 * self.prepared.batch_size, BATCH_SIZE)
+        return self._report(in_batches(on_batch, x, y, batch_size=size).mean(0, dtype=float))
+
+    def _report(self, means: np.ndarray) -> dict[str, float]:
+        names = ("loss", *self.prepared.metric_names)
+        return self.run.task.report(dict(zip(names, means.tolist(), strict=True)))
+
+    def _kept(self) -> str:
+        path = self.folder.path
+        return f"; {path} keeps epoch {self.epoch}" if path and self.epoch else ""
 
 
-def as_dataset(data: Any) -> datasets.Dataset:
-    match data:
-        case datasets.Dataset():
-            return data
-        case (tuple((x, y)), tuple((x_test, y_test))):
-            return datasets.from_arrays((x, y), (x_test, y_test))
-        case (x, y):
-            return datasets.from_arrays((x, y))
-        case str() | os.PathLike():
-            return datasets.load(data)
-    raise InputError("data must be a Dataset, a path, a name, (x, y) or ((x, y), (x_test, y_test))")
+def _run_one_epoch(sessions: Sequence[Session], examples: Any, bar: tqdm) -> list[steps.State]:
+    """Each session's state after one more epoch, on the host."""
+    starts = [session.start_epoch() for session in sessions]
+    together = len(starts) > 1
+    start = jax.tree.map(lambda *each: np.stack(each), *starts) if together else starts[0]
+    state, order, seed = devices.replicate(start)
+    state = _owned(state)
+    job, count = sessions[0].prepared.job, sessions[0].prepared.epoch_steps
+    data = steps.EpochData(examples.x, examples.y, order, seed)
+    for first in range(0, count, _STEPS_BETWEEN_CHECKS):
+        taken = min(_STEPS_BETWEEN_CHECKS, count - first)
+        state = steps.advance(job, state, data, taken)
+        if np.any(np.asarray(state.failed_step)):
+            break
+        bar.update(taken)
+    state = jax.tree.map(np.asarray, state)
+    if not together:
+        return [state]
+    return [jax.tree.map(lambda array, at=at: array[at], state) for at in range(len(sessions))]
 
 
-def run_settings(model: Any, data: datasets.Dataset, recipe: Recipe, seed: int) -> dict[str, Any]:
-    """What identifies a run."""
-    split = {"test_share": data.test_share, "split_seed": data.split_seed}
-    return {
-        "model": asdict(model) if isinstance(model, Architecture) else inspection.describe(model),
-        "recipe": asdict(recipe),
-        "seed": seed,
-        "data": {
-            "fingerprint": data.fingerprint,
-            "split": {} if data.official_test else split,
-            "scaling": storage.fingerprint(*data.scaling),
-        },
-    }
+@jax.jit
+def _owned(state: steps.State) -> steps.State:
+    """A copy that the steps may overwrite. On a CPU, a device shares the memory of earlier runs."""
+    return jax.tree.map(jnp.copy, state)
 
 
-def _checked_module(model: Any, data: datasets.Dataset, recipe: Recipe, seed: int) -> nnx.Module:
-    shape, classes = data.examples.x.shape[1:], len(data.classes)
-    if classes < 2:
-        raise InputError(f"{data.name} has one class: give examples of at least two")
-    if isinstance(model, Architecture):
-        return model.build(shape, classes, recipe, seed)
-    if not isinstance(model, nnx.Module):
-        raise InputError(f"model must be a name, an Architecture or an nnx.Module, not {model!r}")
-    inspection.check_output(model, shape, classes)
-    return model
+def _is_true(answer: Any) -> bool:
+    """Only True stops a run. A logger may well return the number of bytes that it wrote."""
+    is_array = isinstance(answer, np.generic | np.ndarray | jax.Array)
+    return (answer.tolist() if is_array else answer) is True
 
 
-def _details(data: datasets.Dataset) -> dict[str, Any]:
-    return {
-        "name": data.name,
-        "shape": data.examples.x.shape[1:],
-        "classes": data.classes,
-        "columns": data.columns,
-        "scaling": data.scaling,
-    }
-
-
-def _check_finite(state: steps.State, epoch: int, folder: RunFolder | None) -> None:
-    if state.tally.failed_step:
-        problem = f"the loss is not finite at step {state.tally.failed_step}"
-    elif not all(np.isfinite(array).all() for array in jax.tree.leaves(state)):
-        problem = f"the weights are not finite after step {state.step}"
-    else:
-        return
-    kept = f"; {folder.path} keeps epoch {epoch - 1}" if folder and epoch > 1 else ""
-    raise DivergedError(f"{problem}, in epoch {epoch}: lower the learning rate{kept}")
-
-
-def _checkpoint(state: steps.State, run: Trained) -> dict[str, Any]:
-    return {
-        "model": state.arrays,
-        "optimiser": _numbered(state.optimiser),
-        "history": {name: np.array([row[name] for row in run.history]) for name in run.history[0]},
-    }
-
-
-def _numbered(tree: Any) -> dict[str, Any]:
-    return {str(index): leaf for index, leaf in enumerate(jax.tree.leaves(tree))}
-
-
-def _resumed(
-    saved: dict[str, Any], fresh: steps.State, run: Trained, epoch_steps: int
-) -> tuple[steps.State, Trained]:
-    expected = _numbered(fresh.optimiser)
-    check_fit(saved["model"] | saved["optimiser"], fresh.arrays | expected)
-    leaves = [saved["optimiser"][name] for name in expected]
-    optimiser = jax.tree.unflatten(jax.tree.structure(fresh.optimiser), leaves)
-    history = history_rows(saved["history"])
-    state = steps.State(
-        saved["model"], optimiser, np.int32(len(history) * epoch_steps), fresh.tally
-    )
-    return state, replace(run, arrays=saved["model"], history=history)
-
-
-def _result(run: Trained, data: datasets.Dataset) -> dict[str, Any]:
-    return {
-        "test_accuracy": run.test_accuracy,
-        "test_examples": len(data.test.y),
-        "validation_accuracy": run.history[-1].get("validation_accuracy"),
-        "parameters": sum(run.arrays[name].size for name in run.skeleton.trained),
-        "seconds": round(sum(row["seconds"] for row in run.history), 3),
-        "data": data.name,
-        "generator": jax.config.jax_default_prng_impl,
-        "settings": run.settings,
-    }
+def _summary(row: dict[str, Any]) -> str:
+    """The training loss, and the first held-out metric."""
+    held_out = [name for name in row if name.startswith(("validation_", "test_"))]
+    shown = ["loss", held_out[:2][-1]]
+    return ", ".join(f"{name.replace('_', ' ')} {row[name]:.4g}" for name in shown)

@@ -1,4 +1,4 @@
-"""The direction of each optimiser's step, before the learning rate."""
+"""The recipes' optimisers before their learning rates, and the way in for a user's own."""
 
 import math
 from collections.abc import Callable
@@ -7,6 +7,10 @@ from typing import Any
 
 import jax
 import optax
+from flax import nnx
+
+from r3jax.errors import InputError
+from r3jax.training.state import Arrays, named_leaves
 
 
 def _adam(momentum: float) -> optax.GradientTransformation:
@@ -42,3 +46,29 @@ OPTIMISERS: dict[str, Callable[[float], optax.GradientTransformation]] = {
     "adadelta": lambda _: optax.scale_by_adadelta(rho=0.95, eps=1e-8),
     "sgd": optax.trace,
 }
+
+
+def over_named_arrays(optimiser: Any, model: nnx.Module) -> optax.GradientTransformation:
+    """Show a user's optimiser the tree that `nnx.Optimizer` would, so that its masks still fit."""
+    if not isinstance(optimiser, optax.GradientTransformation):
+        raise InputError(
+            f"optimiser must be a name or an Optax transformation, such as optax.adam(1e-3), not "
+            f"{optimiser!r:.60}"
+        )
+    optimiser, parameters = optax.with_extra_args_support(optimiser), nnx.state(model, nnx.Param)
+    names, tree = list(named_leaves(parameters)), jax.tree.structure(nnx.pure(parameters))
+
+    def nest(arrays: Arrays) -> Any:
+        return jax.tree.unflatten(tree, [arrays.get(name) for name in names])
+
+    def update(gradient: Arrays, state: Any, weights: Arrays, *, value: Any, value_fn: Any) -> Any:
+        # Line searches and plateau schedules ask for the loss too.
+        extra = {"value": value, "grad": nest(gradient)}
+        extra["value_fn"] = lambda nested: value_fn(named_leaves(nested))
+        updates, state = optimiser.update(nest(gradient), state, nest(weights), **extra)
+        return named_leaves(updates), state
+
+    def init(weights: Any) -> Any:
+        return optimiser.init(nest(weights))
+
+    return optax.GradientTransformationExtraArgs(init, update)

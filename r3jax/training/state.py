@@ -1,14 +1,15 @@
 """An NNX model as named plain arrays, which `jit` takes quickly and a checkpoint can hold."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
 from r3jax.errors import InputError
-from r3jax.training.layers import Rate
 
 Arrays = dict[str, Any]
 
@@ -22,39 +23,66 @@ class Skeleton:
     tree: Any
     names: tuple[str, ...]
     trained: frozenset[str]
-    rates: frozenset[str]
+    # A kind of parameter may have a method `constrain`, which is applied after every update.
+    constraints: tuple[tuple[str, Callable[[jax.Array], jax.Array]], ...]
     key_types: tuple[tuple[str, Any], ...]
+    # A user's code can change while its graph stays equal, so each of its runs compiles anew.
+    code_version: object = None
 
     def __hash__(self) -> int:
-        return hash(self.trained)  # hashing the graph at every step would slow a small model
+        # Hashing the graph at every step would slow a small model.
+        return hash((self.trained, self.code_version))
 
     def join(self, arrays: Arrays) -> Any:
-        """The model that holds `arrays`."""
+        """A new model that holds `arrays`."""
         keys = {
             name: jax.random.wrap_key_data(arrays[name], impl=impl) for name, impl in self.key_types
         }
         leaves = [keys.get(name, arrays[name]) for name in self.names]
-        return nnx.merge(self.graph, jax.tree.unflatten(self.tree, leaves))
+        # A copy, so that the model's own state may change under the present trace.
+        return nnx.clone(nnx.merge(self.graph, jax.tree.unflatten(self.tree, leaves)))
+
+    def for_inference(self, arrays: Arrays) -> Any:
+        model = self.join(arrays)
+        model.eval()
+        return model
+
+    def weights(self, arrays: Arrays) -> Arrays:
+        return {name: arrays[name] for name in self.names if name in self.trained}
 
 
-def take_apart(model: nnx.Module) -> tuple[Skeleton, Arrays]:
+def take_apart(model: nnx.Module, code_version: object = None) -> tuple[Skeleton, Arrays]:
     """Split a model into its skeleton and its arrays: weights, statistics and random state."""
     graph, state = nnx.split(model)
-    leaves = _named(state)
-    keys = {
-        name: leaf
-        for name, leaf in leaves.items()
-        if jax.dtypes.issubdtype(getattr(leaf, "dtype", float), jax.dtypes.prng_key)
-    }
+    leaves = named_leaves(state)
+    keys = {name: leaf for name, leaf in leaves.items() if is_key(leaf)}
+    parameters = nnx.filter_state(state, nnx.Param)
+    constrained = (pair for pair in nnx.to_flat_state(parameters) if hasattr(pair[1], "constrain"))
     skeleton = Skeleton(
         graph,
         jax.tree.structure(state),
         names=tuple(leaves),
-        trained=frozenset(_named(nnx.filter_state(state, nnx.Param))),
-        rates=frozenset(_named(nnx.filter_state(state, Rate))),
+        trained=frozenset(
+            name
+            for name, leaf in named_leaves(parameters).items()
+            if jnp.issubdtype(jnp.result_type(leaf), jnp.inexact)
+        ),
+        constraints=tuple((".".join(map(str, path)), kind.constrain) for path, kind in constrained),
         key_types=tuple((name, jax.random.key_impl(key)) for name, key in keys.items()),
+        code_version=code_version,
     )
     return skeleton, leaves | {name: jax.random.key_data(key) for name, key in keys.items()}
+
+
+def modules_with(method: str, model: nnx.Module) -> Iterator[Any]:
+    """The model's modules that have a method of this name."""
+    for _, node in list(nnx.iter_graph(model)):
+        if isinstance(node, nnx.Module) and callable(getattr(node, method, None)):
+            yield node
+
+
+def is_key(leaf: Any) -> bool:
+    return jax.dtypes.issubdtype(getattr(leaf, "dtype", float), jax.dtypes.prng_key)
 
 
 def check_fit(saved: Arrays, expected: Arrays) -> None:
@@ -68,9 +96,12 @@ def check_fit(saved: Arrays, expected: Arrays) -> None:
             )
 
 
-def _named(state: Any) -> Arrays:
-    # Paths end in a Variable's own field, whose name differs between Flax versions.
+def named_leaves(state: Any) -> Arrays:
+    """Each array of an NNX state under a name such as layers.0.kernel."""
+
     def name(path: Any) -> str:
-        return ".".join(str(part.key) for part in path if isinstance(part, jax.tree_util.DictKey))
+        # Paths hold a Variable's own field, whose name differs between Flax versions.
+        parts = [part for part in path if not getattr(part, "name", "").endswith("value")]
+        return jax.tree_util.keystr(tuple(parts), simple=True, separator=".")
 
     return {name(path): leaf for path, leaf in jax.tree.leaves_with_path(state)}

@@ -11,29 +11,22 @@ import optax
 from flax import nnx
 
 from r3jax import devices
-from r3jax.training.images import as_float, augment
+from r3jax.training.blocks import ConvStage
+from r3jax.training.images import Augmentation, as_float
 from r3jax.training.layers import RNL
-from r3jax.training.models import ConvStage
-from r3jax.training.recipes import Recipe
-from r3jax.training.state import Arrays, Skeleton, take_apart
-
-
-class Tally(NamedTuple):
-    """Sums over the epoch so far."""
-
-    loss: Any = np.float32(0)
-    correct: Any = np.int32(0)
-    failed_step: Any = np.int32(0)  # the first whose loss was not finite, counted from 1
+from r3jax.training.state import Arrays, Skeleton, is_key, take_apart
+from r3jax.training.tasks import Measure
 
 
 class State(NamedTuple):
     arrays: Arrays
-    optimiser: Any
+    optimiser: list[Any]  # the leaves of its state, with random keys as plain arrays
     step: Any
-    tally: Tally
+    sums: Any  # of the loss and of each metric, over the epoch so far
+    failed_step: Any  # the first whose loss was not finite, counted from 1
 
 
-class Feed(NamedTuple):
+class EpochData(NamedTuple):
     x: Any
     y: Any
     order: Any  # [steps, batch]: the epoch's examples, with -1 to fill the last batch
@@ -45,18 +38,23 @@ class Job:
     """What a compiled step depends on."""
 
     skeleton: Skeleton
-    recipe: Recipe
-    steps: int
+    loss: Measure
+    metrics: tuple[Measure, ...]
+    optimiser: optax.GradientTransformation
+    augment: Augmentation
+    dtype: str
     # A compiled loop saves the launches on an accelerator, and the page faults of fresh scratch
     # memory on a CPU. But there it makes the gradient of `nnx.Conv` many times slower.
     in_one_call: bool = True
 
-    @property
-    def optimiser(self) -> optax.GradientTransformation:
-        return self.recipe.make_optimiser(self.steps)
-
-    def weights(self, arrays: Arrays) -> Arrays:
-        return {name: arrays[name] for name in self.skeleton.trained}
+    def model(self, arrays: Arrays) -> Any:
+        """The model in the modes in which it was built, so a frozen BatchNorm stays frozen."""
+        model = self.skeleton.join(arrays)
+        if self.dtype != "float32":
+            model.set_attributes(
+                nnx.Linear, nnx.Conv, RNL, ConvStage, dtype=self.dtype, raise_if_not_found=False
+            )
+        return model
 
 
 def shuffle(examples: int, batch_size: int, seed: int, epoch: int) -> np.ndarray:
@@ -66,67 +64,86 @@ def shuffle(examples: int, batch_size: int, seed: int, epoch: int) -> np.ndarray
 
 
 @partial(jax.jit, static_argnums=0)
-def start(job: Job, arrays: Arrays) -> State:
-    return State(arrays, job.optimiser.init(job.weights(arrays)), jnp.int32(0), Tally())
+def start_optimiser(job: Job, arrays: Arrays) -> list[jax.Array]:
+    return _plain_leaves(job.optimiser.init(job.skeleton.weights(arrays)))
 
 
-def advance(job: Job, state: State, feed: Feed, steps: int) -> State:
+def epoch_start(job: Job, arrays: Arrays, optimiser: list[Any], step: int) -> State:
+    sums = np.zeros(1 + len(job.metrics), np.float32)
+    return State(arrays, optimiser, np.int32(step), sums, np.int32(0))
+
+
+def advance(job: Job, state: State, data: EpochData, steps: int) -> State:
     """Take `steps` steps, without waiting for the devices."""
     compiled = partial(devices.outermost_jit, static_argnums=0, donate_argnums=1)
     if job.in_one_call:
-        return compiled(_many_steps)(job, state, feed, steps)
+        return compiled(_many_steps)(job, state, data, steps)
     for _ in range(steps):
-        state = compiled(one_step)(job, state, feed)
+        state = compiled(one_step)(job, state, data)
     return state
 
 
-def _many_steps(job: Job, state: State, feed: Feed, steps: int) -> State:
+def _many_steps(job: Job, state: State, data: EpochData, steps: int) -> State:
     step: Any = partial(one_step, job)
     if state.step.ndim:  # several seeds, which share the data
-        step = jax.vmap(step, (0, Feed(x=None, y=None, order=0, seed=0)))
-    return jax.lax.fori_loop(0, steps, lambda _, state: step(state, feed), state)
+        step = jax.vmap(step, (0, EpochData(x=None, y=None, order=0, seed=0)))
+    return jax.lax.fori_loop(0, steps, lambda _, state: step(state, data), state)
 
 
 @partial(jax.jit, static_argnums=0)
-def one_step(job: Job, state: State, feed: Feed) -> State:
-    recipe = job.recipe
-    rows = devices.split_rows(feed.order[state.step % len(feed.order)])
+def one_step(job: Job, state: State, data: EpochData) -> State:
+    rows = devices.split_rows(data.order[state.step % len(data.order)])
     counted = rows >= 0
     # Filler repeats real examples, so that batch statistics stay sensible.
-    rows = jnp.where(counted, rows, feed.order[0])
-    key = jax.random.fold_in(jax.random.key(feed.seed), ~state.step)
-    x = feed.x[rows]
-    moving = state.step < (1 - recipe.still_share) * job.steps
-    x = as_float(augment(key, x, flip=recipe.flip, shift=recipe.shift, moving=moving))
-    x, y = devices.split_rows((x, feed.y[rows]))
+    rows = jnp.where(counted, rows, data.order[0])
+    key = jax.random.fold_in(jax.random.key(data.seed), ~state.step)
+    x, y = devices.split_rows((job.augment(key, data.x[rows], state.step), data.y[rows]))
 
-    def mean_loss(weights: Arrays) -> tuple[jax.Array, tuple[jax.Array, Arrays]]:
-        # A copy, so that the model's random state may change under this trace.
-        model = nnx.clone(job.skeleton.join(state.arrays | weights))
-        _set_for_training(model, recipe.dtype)
-        logits = model(x).astype(jnp.float32)
-        targets = optax.smooth_labels(jax.nn.one_hot(y, logits.shape[-1]), recipe.label_smoothing)
-        loss = optax.softmax_cross_entropy(logits, targets).mean(where=counted)
-        return loss, (jnp.sum(counted & (logits.argmax(-1) == y)), take_apart(model)[1])
+    def mean_loss(weights: Arrays) -> tuple[jax.Array, Arrays]:
+        model = job.model(state.arrays | weights)
+        loss = job.loss(model, x, y).astype(jnp.float32).mean(where=counted)
+        return loss, take_apart(model)[1]
 
-    weights = job.weights(state.arrays)
-    (loss, (correct, arrays)), gradient = jax.value_and_grad(mean_loss, has_aux=True)(weights)
-    updates, optimiser = job.optimiser.update(gradient, state.optimiser, weights)
-    weights = dict(optax.apply_updates(weights, updates))
-    weights |= {name: jnp.maximum(weights[name], 0) for name in job.skeleton.rates}
-    step, tally = state.step + 1, state.tally
-    first_failure = (tally.failed_step == 0) & ~jnp.isfinite(loss)
-    tally = Tally(
-        tally.loss + loss * counted.sum(),
-        tally.correct + correct.astype(jnp.int32),
-        jnp.where(first_failure, step, tally.failed_step),
+    weights = job.skeleton.weights(state.arrays)
+    (loss, changed), gradient = jax.value_and_grad(mean_loss, has_aux=True)(weights)
+    weights, optimiser = _updated(job, weights, gradient, state.optimiser, loss, mean_loss)
+    # What a model adds to itself, such as sown values, is not kept.
+    arrays = {name: (changed | weights)[name] for name in state.arrays}
+    # Each metric starts from the loss's random state, so XLA computes the forward pass only once.
+    values = [metric(job.model(state.arrays), x, y) for metric in job.metrics]
+    sums = [loss * counted.sum(), *(each.sum(where=counted, dtype=jnp.float32) for each in values)]
+    step = state.step + 1
+    is_first_failure = (state.failed_step == 0) & ~jnp.isfinite(loss)
+    failed_step = jnp.where(is_first_failure, step, state.failed_step)
+    after = State(arrays, optimiser, step, state.sums + jnp.stack(sums), failed_step)
+    return devices.keep_whole(jax.tree.map(lambda new, old: new.astype(old.dtype), after, state))
+
+
+@partial(jax.jit, static_argnums=0)
+def measure(job: Job, arrays: Arrays, x: jax.Array, y: jax.Array) -> jax.Array:
+    """[examples, 1 + metrics]: the loss and each metric, with dropout off."""
+    measures, x = (job.loss, *job.metrics), as_float(x)
+    values = [each(job.skeleton.for_inference(arrays), x, y) for each in measures]
+    return jnp.stack([each.astype(jnp.float32) for each in values], 1)
+
+
+def _updated(
+    job: Job, weights: Arrays, gradient: Arrays, leaves: list[Any], loss: Any, mean_loss: Any
+) -> tuple[Arrays, list[Any]]:
+    fresh, tree = jax.tree.flatten(job.optimiser.init(weights))
+    leaves = [
+        jax.random.wrap_key_data(leaf, impl=jax.random.key_impl(like)) if is_key(like) else leaf
+        for leaf, like in zip(leaves, fresh, strict=True)
+    ]
+    extra = {"value": loss, "value_fn": lambda weights: mean_loss(weights)[0]}
+    updates, state = job.optimiser.update(
+        gradient, jax.tree.unflatten(tree, leaves), weights, **extra
     )
-    return devices.keep_whole(State(arrays | weights, optimiser, step, tally))
+    weights = dict(optax.apply_updates(weights, updates))
+    weights |= {name: constrain(weights[name]) for name, constrain in job.skeleton.constraints}
+    return weights, _plain_leaves(state)
 
 
-def _set_for_training(model: nnx.Module, dtype: str) -> None:
-    model.train()
-    if dtype != "float32":
-        model.set_attributes(
-            nnx.Linear, nnx.Conv, RNL, ConvStage, dtype=dtype, raise_if_not_found=False
-        )
+def _plain_leaves(tree: Any) -> list[jax.Array]:
+    leaves = jax.tree.leaves(tree)
+    return [jax.random.key_data(leaf) if is_key(leaf) else jnp.asarray(leaf) for leaf in leaves]

@@ -4,18 +4,22 @@ import math
 import statistics
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from tqdm.auto import tqdm
 
 from r3jax import devices, storage
+from r3jax.datasets import Dataset
 from r3jax.errors import InputError, one_of
-from r3jax.training.epochs import drive
-from r3jax.training.loop import as_dataset, resolve_recipe, run_settings, training_run
-from r3jax.training.models import Architecture
+from r3jax.training import checkpoints
+from r3jax.training.architecture import Architecture
+from r3jax.training.data_of_run import as_dataset
+from r3jax.training.loop import Session, run_epochs
+from r3jax.training.preparation import OwnParts, prepare
 from r3jax.training.recipes import Recipe
+from r3jax.training.runs import resolve_recipe
 
 # Test accuracy in percent, as Hardy, Le Merrer, Rubino and Sericola print it.
 POSTER = {
@@ -123,27 +127,17 @@ def run_table(
     if not seeds or len(set(seeds)) < len(seeds):
         raise InputError(f"seeds must be one or more different numbers, not {list(seeds)}")
     data = as_dataset(POSTER_DATA[model] if data is None else data)
-
+    if data.task != "classification":
+        raise InputError("the poster's tables are of accuracy: for regression, use train")
     if together is None:  # a CPU gains nothing, and `vmap` makes a convolution a grouped one
         together = not devices.on_cpu() and model == "mnist-mlp"
 
+    groups = [list(seeds)] if together else [[seed] for seed in seeds]
+
     def accuracies(architecture: Architecture) -> tuple[float, ...]:
-        name, found, runs = "-".join(architecture.layers), {}, {}
-        for seed in seeds:
-            folder = None if out is None else Path(out) / name / f"seed-{seed}"
-            if folder and (result := folder / "result.json").exists():
-                settings = run_settings(architecture, data, resolved, seed)
-                storage.read_if_same(folder / "run.json", "run", settings, [result.name])
-                found[seed] = storage.read_json(result, "result")["test_accuracy"]
-            else:
-                runs[seed] = training_run(
-                    architecture, data, resolved, seed, folder, None, progress
-                )
-        for group in [list(runs)] if together and runs else [[seed] for seed in runs]:
-            if progress and devices.is_main_host():
-                tqdm.write(f"{model} {name}, seed {', '.join(map(str, group))}", file=sys.stderr)
-            for seed, run in zip(group, drive([runs[seed] for seed in group]), strict=True):
-                found[seed] = run.test_accuracy
+        found: dict[int, float] = {}
+        for group in groups:
+            found |= _test_accuracies(architecture, data, resolved, group, out, progress)
         return tuple(round(100 * found[seed], 8) for seed in seeds)
 
     rows = tuple(
@@ -152,6 +146,36 @@ def run_table(
     )
     name = recipe if isinstance(recipe, str) else "own"
     return Table(model, data.name, name, resolved, architectures[0].hidden, tuple(seeds), rows)
+
+
+def _test_accuracies(
+    architecture: Architecture,
+    data: Dataset,
+    recipe: Recipe,
+    seeds: Sequence[int],
+    out: storage.PathLike | None,
+    progress: bool,
+) -> dict[int, float]:
+    """Train the seeds together, but for those whose folders hold a result."""
+    name = "-".join(architecture.layers)
+    found: dict[int, Any] = {}
+    sessions = {}
+    with ExitStack() as claims:
+        for seed in seeds:
+            prepared = prepare(architecture, data, recipe, seed, OwnParts())
+            path = None if out is None else storage.local_path(out) / name / f"seed-{seed}"
+            folder = claims.enter_context(storage.claim(path, "run", prepared.run.settings))
+            if path and (metrics := checkpoints.read_test_metrics(path)):
+                found[seed] = metrics["accuracy"]
+            else:
+                sessions[seed] = Session(prepared, folder)
+        if sessions:
+            if progress and devices.is_main_host():
+                title = f"{architecture.model} {name}, seed {', '.join(map(str, sessions))}"
+                tqdm.write(title, file=sys.stderr)
+            runs = run_epochs(list(sessions.values()), None, progress)
+            found |= {seed: run.test_accuracy for seed, run in zip(sessions, runs, strict=True)}
+    return found
 
 
 def _noise(a: Row, b: Row) -> float:

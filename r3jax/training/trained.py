@@ -1,31 +1,28 @@
-"""A trained model with all that prediction needs: its scaling, its classes and its history."""
+"""A trained model with all that prediction needs: its scaling, its targets and its history."""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
 import jax
 import numpy as np
-from flax import nnx
 from numpy.typing import ArrayLike
 
 from r3jax import datasets, rnl, storage
 from r3jax.batches import in_batches
+from r3jax.datasets.columns import frame_values
 from r3jax.datasets.dataset import check_features
+from r3jax.datasets.known_rows import KnownRows
 from r3jax.errors import InputError, whole_number
-from r3jax.training.checkpoints import RunFolder
+from r3jax.training import checkpoints, data_of_run
 from r3jax.training.images import as_float
 from r3jax.training.inspection import rnl_inputs
-from r3jax.training.layers import RNL
-from r3jax.training.models import Architecture
-from r3jax.training.recipes import Recipe
-from r3jax.training.state import Arrays, Skeleton, check_fit, take_apart
+from r3jax.training.state import Arrays, Skeleton, modules_with, take_apart
+from r3jax.training.tasks import Task, task_of
 
 BATCH_SIZE = 1024
-
-_METRICS = ("epoch", "loss", "training_accuracy", "validation_accuracy", "test_accuracy", "seconds")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,88 +31,94 @@ class Trained:
 
     skeleton: Skeleton = field(repr=False)
     arrays: Arrays = field(repr=False)
-    settings: dict[str, Any]
+    optimiser_state: list[Any] = field(repr=False)
+    settings: dict[str, Any] = field(repr=False)  # all that identifies the run
     details: dict[str, Any] = field(repr=False)  # the data's shape, classes, columns and scaling
+    own_model: dict[str, Any] | None = field(repr=False)  # a user's model's name and options
+    known_rows: KnownRows | None = field(repr=False)
     history: list[dict[str, Any]] = field(repr=False)  # the metrics of each finished epoch
-    test_accuracy: float | None = None  # a fraction; None until the last epoch is done
+    test_metrics: dict[str, float] | None = None  # None until the run has finished
 
     @cached_property
     def model(self) -> Any:
-        """The NNX module, with dropout off. It maps scaled examples to logits."""
-        return _for_inference(self.skeleton, jax.device_put(self.arrays))
+        """The NNX module, with dropout off. It maps scaled examples to logits or scaled targets."""
+        with jax.core.eval_context():  # it outlives any `jit` that first asks for it
+            return self.skeleton.for_inference(jax.device_put(self.arrays))
 
     @property
     def finished(self) -> bool:
-        return len(self.history) == self.settings["recipe"]["epochs"]
+        """Whether the last epoch is done, or a callback has stopped the run."""
+        is_last = len(self.history) == self.settings["recipe"]["epochs"]
+        return is_last or self.test_metrics is not None
+
+    @property
+    def test_accuracy(self) -> float | None:
+        """A fraction. It is None for regression, and until the run has finished."""
+        return (self.test_metrics or {}).get("accuracy")
 
     @cached_property
-    def classes(self) -> np.ndarray:
-        return np.asarray(self.details["classes"])
+    def task(self) -> Task:
+        return task_of(self.details)
+
+    @cached_property
+    def classes(self) -> Any:
+        """The label of each logit, or None for regression."""
+        return None if self.details["classes"] is None else np.asarray(self.details["classes"])
 
     @cached_property
     def scaling(self) -> datasets.Scaling:
         return datasets.Scaling(*map(np.asarray, self.details["scaling"]))
 
     def logits(self, x: ArrayLike, batch_size: int = BATCH_SIZE) -> np.ndarray:
-        """[examples, classes]."""
+        """The model's outputs: [examples, classes], or scaled targets."""
         x, batch_size = self._shaped(x), whole_number("batch_size", batch_size)
         if not len(x):
-            return np.empty((0, len(self.classes)), np.float32)
-        compiled = self._compiled_logits
-        return in_batches(
-            lambda rows: compiled(self.scaling.compact(rows)), x, batch_size=batch_size
-        )
+            return np.empty((0, self.task.outputs), np.float32)
+        compiled = self._compiled_outputs
+        return in_batches(lambda rows: compiled(self.encode(rows)), x, batch_size=batch_size)
 
     def predict(self, x: ArrayLike, batch_size: int = BATCH_SIZE) -> np.ndarray:
-        """The label of each example, as the training data spelled it."""
-        return self.classes[self.logits(x, batch_size).argmax(-1)]
+        """Each example's label as the training data spelled it, or its targets in their units."""
+        return self.task.decode(self.logits(x, batch_size))
 
     def score(self, x: ArrayLike, labels: ArrayLike, batch_size: int = BATCH_SIZE) -> float:
-        """The share of examples labelled rightly."""
-        predicted, labels = self.predict(x, batch_size), np.asarray(labels)
-        if labels.shape != predicted.shape or not labels.size:
-            raise InputError(f"{len(predicted)} examples have labels of shape {labels.shape}")
-        labels = labels.astype(str) if self.classes.dtype.kind == "U" else labels
-        if not np.isin(labels, self.classes).any():
-            raise InputError(
-                f"the model knows labels such as {self.classes[0]}, and none of these, such as "
-                f"{labels[0]}: label the examples as in training"
-            )
-        return float(np.mean(predicted == labels))
+        """The share of examples labelled rightly or, for regression, R²."""
+        return self.task.score(self.logits(x, batch_size), labels)
 
     def rnl_layers(self, x: ArrayLike) -> list[tuple[rnl.Params, np.ndarray]]:
         """The weights of each RNL, with the inputs that it gets from the examples `x`."""
-        return rnl_inputs(self.model, self.scaling.apply(self._shaped(x)))
+        return rnl_inputs(self.model, as_float(self.encode(self._shaped(x))))
 
-    def test_set(self, data: datasets.Dataset | storage.PathLike) -> tuple[np.ndarray, np.ndarray]:
+    def test_set(self, data: Any, **reading: Any) -> tuple[np.ndarray, np.ndarray]:
         """The examples and labels that `evaluate` scores.
 
-        They are the source's test set if it has one; the examples that training held out if it
-        is the training file; and otherwise all its examples.
+        They are the source's test set if it has one, and otherwise all its examples, but never
+        the rows that the run trained on. A file is read as the run's own was, unless `reading`
+        gives `label`, `header` or `test` as for `datasets.load`.
         """
-        data = data if isinstance(data, datasets.Dataset) else datasets.load(data)
-        trained_on = self.settings["data"]
-        if data.fingerprint == trained_on["fingerprint"]:
-            x, y = replace(data, **trained_on["split"]).test
-        else:
-            x, y = data.official_test or data.examples
-        if (columns := self.details["columns"]) and data.columns:
-            position = {name: at for at, name in enumerate(data.columns)}
-            if missing := [name for name in columns if name not in position]:
-                raise InputError(f"{data.name} lacks the column {missing[0]!r}: add it")
-            x = x[:, [position[name] for name in columns]]
-        return x, data.classes[y]
+        return data_of_run.unseen_examples(self, data, **reading)
 
-    def evaluate(self, data: datasets.Dataset | storage.PathLike) -> float:
-        """The accuracy on `test_set(data)`."""
-        return self.score(*self.test_set(data))
+    def evaluate(self, data: Any, **reading: Any) -> float:
+        """The `score` on `test_set(data)`."""
+        return self.score(*self.test_set(data, **reading))
+
+    def save(self, folder: storage.PathLike) -> None:
+        """Keep this epoch in another folder, for `load`. It replaces the run's epoch there."""
+        with storage.claim(folder, "run", self.settings, all_hosts=False) as claimed:
+            checkpoints.write_snapshot(claimed, self)
+
+    def encode(self, x: np.ndarray) -> Any:
+        """Examples as they go to a device: scaled, or as 8-bit pixels, or as a model's tokens."""
+        return x.astype(np.int32) if self.details["dtype"] == "int32" else self.scaling.compact(x)
 
     @cached_property
-    def _compiled_logits(self) -> Callable[[np.ndarray], jax.Array]:
-        return partial(_logits, *_frozen(self.skeleton, self.arrays))
+    def _compiled_outputs(self) -> Callable[[np.ndarray], jax.Array]:
+        with jax.core.eval_context():
+            return partial(_outputs, *_precomputed(self.skeleton, self.arrays))
 
     def _shaped(self, x: ArrayLike) -> np.ndarray:
-        x, shape = check_features("x", x), tuple(self.details["shape"])
+        x = check_features("x", frame_values(x, self.details["columns"]))
+        shape = tuple(self.details["shape"])
         # Flat rows and a channel axis of 1 are the same example; another layout is not.
         given, wanted = ([size for size in each if size > 1] for each in (x.shape[1:], shape))
         same = given == wanted or min(len(given), len(wanted)) == 1
@@ -124,56 +127,17 @@ class Trained:
         return x.reshape(len(x), *shape)
 
 
-def load(folder: storage.PathLike, model: nnx.Module | None = None) -> Trained:
-    """Load the newest checkpoint of a run.
-
-    For a model of your own, pass one that is built the same way, from any seed.
-    """
-    run = RunFolder(folder)
-    record = storage.read_json(run.record, "run")
-    settings, details = record["settings"], record["data"]
-    if (saved := run.restore()) is None:
-        raise InputError(f"{folder} has no finished epoch: run its training command again")
-    if model is None:
-        if "own" in settings["model"]:
-            raise InputError(
-                f"{folder} holds a {settings['model']['own']} of your own: in Python, call "
-                "load(folder, model) with one built the same way"
-            )
-        architecture, recipe = Architecture(**settings["model"]), Recipe(**settings["recipe"])
-        model = architecture.build(details["shape"], len(details["classes"]), recipe)
-    skeleton, expected = take_apart(model)
-    check_fit(saved["model"], expected)
-    trained = Trained(skeleton, saved["model"], settings, details, history_rows(saved["history"]))
-    if (result := run.path / "result.json").exists():
-        return replace(trained, test_accuracy=storage.read_json(result, "result")["test_accuracy"])
-    return trained
-
-
-def history_rows(columns: dict[str, np.ndarray]) -> list[dict[str, Any]]:
-    """A checkpoint's metrics, as one row an epoch."""
-    names = [name for name in _METRICS if name in columns]
-    return [
-        dict(zip(names, row, strict=True))
-        for row in zip(*(columns[name].tolist() for name in names), strict=True)
-    ]
-
-
-def _for_inference(skeleton: Skeleton, arrays: Arrays) -> Any:
-    model = nnx.clone(skeleton.join(arrays))
-    model.eval()
-    return model
-
-
 @partial(jax.jit, static_argnums=0)
-def _frozen(skeleton: Skeleton, arrays: Arrays) -> tuple[Skeleton, Arrays]:
-    model = _for_inference(skeleton, arrays)
-    for _, node in nnx.iter_graph(model):
-        if type(node) is RNL:
-            node.freeze()
-    return take_apart(model)
+def _precomputed(skeleton: Skeleton, arrays: Arrays) -> tuple[Skeleton, Arrays]:
+    model = skeleton.for_inference(arrays)
+    for layer in modules_with("precompute", model):
+        layer.precompute()
+    return take_apart(model, skeleton.code_version)
 
 
 @jax.jit
-def _logits(skeleton: Skeleton, arrays: Arrays, x: jax.Array) -> jax.Array:
-    return nnx.clone(skeleton.join(arrays))(as_float(x)).astype(np.float32)
+def _outputs(skeleton: Skeleton, arrays: Arrays, x: jax.Array) -> jax.Array:
+    outputs = skeleton.join(arrays)(as_float(x))
+    if not hasattr(outputs, "astype"):
+        raise InputError("the model's output is not one array: call run.model yourself")
+    return outputs.astype(np.float32)

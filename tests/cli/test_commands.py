@@ -1,9 +1,11 @@
+import io
 import json
 import re
 
 import pytest
 
 from r3jax.cli import COMMANDS, main
+from r3jax.studies import Claim
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -102,3 +104,12 @@ def test_certify(tmp_path, capsys):
     assert main(options) == 0
     assert "broke 0 of 357" in capsys.readouterr().out and (tmp_path / "certify.png").exists()
     assert main([*options, "--seed", "1"]) == 2
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+def test_greek_letters_print_in_any_encoding(encoding, monkeypatch):
+    monkeypatch.setattr("sys.stdout", io.TextIOWrapper(written := io.BytesIO(), encoding))
+    claim = Claim._make(["σ and κ"] * len(Claim._fields))._replace(holds=True)
+    monkeypatch.setattr("r3jax.cli.claims.check_claims", lambda *_: [claim])
+    assert main(["claims"]) == 0
+    assert rb"\u03c3 and \u03ba" in written.getvalue()

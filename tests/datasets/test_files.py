@@ -44,8 +44,8 @@ def test_csv_files_as_people_save_them(tmp_path, text):
     [
         ("1,,2", "line 12, column 'a' is empty"),
         ("1,2,NaN", "line 12, column 'b' holds 'NaN'"),
-        ("1,2", "line 12 has 2 cells, not 3"),
-        ("1,2,3,4", "line 12 has 4 cells"),
+        ("1,2", "line 12, column 'b' is empty"),
+        ("1,2,3,4", "line 12 has more than 3 cells"),
         (",2,3", "line 12, column 'label' has no label"),
         ('1,"1,234",3', "thousands"),
     ],

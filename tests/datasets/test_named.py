@@ -1,5 +1,7 @@
 import hashlib
+import sys
 import threading
+import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 import tensorflow_datasets as tfds
 
 from r3jax import InputError, datasets
+from r3jax.datasets import named
 
 
 @pytest.fixture(autouse=True)
@@ -110,11 +113,72 @@ class Stripes(tfds.core.GeneratorBasedBuilder):
             yield value, {"picture": np.full((4, 5, 3), value, np.uint8), "kind": value % 2}
 
 
-def test_any_tfds_set_is_prepared_and_then_read_from_the_cache():
+@pytest.mark.tensorflow
+@pytest.mark.parametrize("prepared_as", [None, "tfrecord", "array_record"])
+def test_any_tfds_set_is_prepared_and_then_read_from_the_cache(prepared_as, tmp_path, monkeypatch):
+    pytest.importorskip("tensorflow", reason="needs the tfds extra")
+    if prepared_as:
+        Stripes(data_dir=tmp_path / "cache", file_format=prepared_as).download_and_prepare()
+    # As on macOS and Windows; and a set in ArrayRecord files needs no TensorFlow.
+    absent = "tensorflow" if prepared_as == "array_record" else "array_record"
+    monkeypatch.setattr(named, "find_spec", lambda name: name != absent)
+    if absent == "array_record":
+        monkeypatch.setitem(sys.modules, absent, None)
     for _ in range(2):
         data = datasets.load("stripes")
         assert sorted(data.test.x[:, 0, 0, 0]) == [8, 9, 10, 11]
         np.testing.assert_array_equal(data.train.y, data.train.x[:, 3, 4, 2] % 2)
+
+
+class Zipped(Stripes):
+    """Like cifar100, it has TFDS extract an archive."""
+
+    def _split_generators(self, dl_manager):
+        folder = dl_manager.extract(self.archive)
+        values = map(int, (folder / "values.txt").read_text().split())
+        return {"train": self._generate_examples(values)}
+
+
+@pytest.mark.tensorflow
+def test_a_tfds_set_that_comes_as_an_archive(tmp_path):
+    pytest.importorskip("tensorflow", reason="needs the tfds extra")
+    Zipped.archive = tmp_path / "values.zip"
+    with zipfile.ZipFile(Zipped.archive, "w") as archive:
+        archive.writestr("values.txt", "3 4 5 6")
+    assert sorted(datasets.load("zipped").examples.x[:, 0, 0, 0]) == [3, 4, 5, 6]
+
+
+@pytest.mark.parametrize("name", ["cifar100", "svhn_cropped", "emnist"])
+def test_without_tensorflow_the_extra_is_named_before_any_download(name, monkeypatch):
+    monkeypatch.setattr(named, "find_spec", lambda _: None)
+    monkeypatch.setattr(tfds.core.DatasetBuilder, "download_and_prepare", None)
+    with pytest.raises(InputError, match=r'pip install "\.\[tfds\]"'):
+        datasets.load(name)
+
+
+def test_a_failure_keeps_the_remedy_that_tfds_gives(monkeypatch):
+    def fail(*_, **__):
+        raise AssertionError("The manual directory is empty.\nDownload the files by hand.")
+
+    monkeypatch.setattr(named, "find_spec", lambda _: True)
+    monkeypatch.setattr(Stripes, "download_and_prepare", fail)
+    with pytest.raises(InputError, match=r"empty\. Download the files by hand"):
+        datasets.load("stripes")
+
+
+def test_files_that_tfds_downloaded_are_found_in_the_cache(server, idx_files, tmp_path):
+    (folder := tmp_path / "cache/downloads/mnist").mkdir(parents=True)
+    for at, content in enumerate(idx_files[0].values()):
+        (folder / f"hashed-name-{at}.gz").write_bytes(content)
+    assert len(datasets.load("mnist").train.y) == 20 and server.requests == 0
+
+
+def test_a_bucket_is_refused_as_the_cache(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TFDS_DATA_DIR", "gs://bucket/data")
+    with pytest.raises(InputError, match="is a URL"):
+        datasets.load("stripes")
+    assert not list(tmp_path.iterdir())
 
 
 def test_an_unknown_name():

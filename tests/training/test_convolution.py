@@ -5,7 +5,7 @@ import pytest
 from flax import nnx
 from scipy.signal import correlate
 
-from r3jax.training.convolution import convolve, max_pool
+from r3jax.training.convolution import FOR_USE, convolve, max_pool
 
 
 def assert_same_with_gradients(ours, reference, *inputs):
@@ -43,7 +43,8 @@ def test_convolution_gradients_match_jax(shape, out, pad):
 
 
 @pytest.mark.parametrize("shape", [(2, 6, 6, 3), (2, 5, 7, 1), (2, 1, 4, 2)])
-def test_pooling_and_its_gradient_match_flax(shape):
+@pytest.mark.parametrize("pool", [max_pool, FOR_USE[1]])
+def test_pooling_and_its_gradient_match_flax(shape, pool):
     window = (min(shape[1], 2), min(shape[2], 2))
     x = jax.random.normal(jax.random.key(0), shape)
-    assert_same_with_gradients(max_pool, lambda x: nnx.max_pool(x, window, window), x)
+    assert_same_with_gradients(pool, lambda x: nnx.max_pool(x, window, window), x)

@@ -117,7 +117,7 @@ def test_projected_weights_stay_non_negative_through_a_restore(digits, tmp_path)
             stop_after=stop,
             progress=False,
         )
-        assert min(run.arrays[name].min() for name in run.skeleton.rates) == 0
+        assert min(run.arrays[name].min() for name, _ in run.skeleton.constraints) == 0
 
 
 def test_a_cnn_learns_in_bfloat16_with_augmentation(digits):

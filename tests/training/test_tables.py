@@ -2,9 +2,7 @@ import chex
 import pytest
 
 from r3jax import report
-from r3jax.training import Architecture, Recipe, Table, named_recipe, run_table, tables, train
-from r3jax.training.epochs import drive
-from r3jax.training.loop import training_run
+from r3jax.training import Architecture, Recipe, Table, load, run_table, tables, train
 from r3jax.training.tables import Row
 
 
@@ -44,13 +42,13 @@ def test_a_file_name_stays_text_in_every_format(tmp_path):
 def test_finished_rows_are_skipped(digits, tmp_path, monkeypatch):
     settings = {"seeds": [3], "hidden": [8], "epochs": 1, "out": tmp_path, "progress": False}
     first = run_table("mnist-cnn", digits, **settings)
-    monkeypatch.setattr(tables, "training_run", None)
+    monkeypatch.setattr(tables, "run_epochs", None)
     assert run_table("mnist-cnn", digits, **settings) == first
     assert [row.poster for row in first.rows] == [98.12, 98.68, 98.96, 99.03]
 
 
 @pytest.mark.slow
-def test_seeds_train_together_as_they_do_alone(digits, tmp_path):
+def test_seeds_train_together_as_they_do_alone(digits, tmp_path, monkeypatch):
     options = {
         "epochs": 2,
         "optimiser": "sgd",
@@ -60,9 +58,12 @@ def test_seeds_train_together_as_they_do_alone(digits, tmp_path):
         "progress": False,
     }
     model = Architecture("mnist-mlp", "rnl fcl rnl", (8, 8))
-    train(model, digits, seed=4, out=tmp_path / "4", stop_after=1, **options)
-    recipe = named_recipe("tuned", **{k: v for k, v in options.items() if k != "progress"})
-    runs = [training_run(model, digits, recipe, s, tmp_path / str(s), None, False) for s in (3, 4)]
-    for seed, run in zip((3, 4), drive(runs), strict=True):
+    train(model, digits, seed=4, out=tmp_path / "rnl-fcl-rnl/seed-4", stop_after=1, **options)
+    monkeypatch.setitem(tables.POSTER, "mnist-mlp", {"rnl fcl rnl": 0})
+    run_table(
+        "mnist-mlp", digits, seeds=(3, 4), hidden=(8, 8), together=True, out=tmp_path, **options
+    )
+    for seed in (3, 4):
+        together = load(tmp_path / f"rnl-fcl-rnl/seed-{seed}")
         alone = train(model, digits, seed=seed, **options)
-        chex.assert_trees_all_close(run.arrays, alone.arrays, atol=1e-5)
+        chex.assert_trees_all_close(together.arrays, alone.arrays, atol=1e-5)

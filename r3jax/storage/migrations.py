@@ -1,0 +1,99 @@
+"""From each released version of a stored format to the next. Files on disk are never rewritten."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+Record = dict[str, Any]
+
+# What stands in the place of a setting that an older version did not hold. It matches any value.
+NOT_RECORDED = "not recorded"
+
+
+def _run_2(record: Record) -> Record:
+    """The model's design leaves the recipe, and what later became a setting gets its old value."""
+    settings, data = record["settings"], dict(record["data"])
+    recipe, model = dict(settings["recipe"]), settings["model"]
+    shaping = ("dropout", "conv_dropout", "logit_dropout", "logit_power", "centre")
+    design = {name: recipe.pop(name) for name in (*shaping, "rnl_weights", "rnl_speed", "rnl_m")}
+    if recipe["shift"] is None:
+        sides = data["shape"]
+        if len(sides) == 3 and sides[0] in (1, 3) and sides[2] > 4:
+            sides = sides[1:]
+        recipe["shift"] = min(sides[:2]) // 14 if len(sides) in (2, 3) else 0
+    own = {"name": model["own"], "options": model["options"]} if "own" in model else None
+    if own:
+        model = {name: model[name] for name in ("shapes", "initial_weights")}
+        model |= dict.fromkeys(("computation", "in_training"), NOT_RECORDED)
+    else:
+        model = model | design
+    parts: Record = {"task": "classification", "loss": None, "optimiser": None, "metrics": {}}
+    data |= {"dtype": "float32", "label": ["label"], "target_scaling": None}
+    settings = settings | parts | {"model": model, "recipe": recipe}
+    return record | {"settings": settings, "data": data, "own_model": own}
+
+
+def _result_2(record: Record) -> Record:
+    return record | {"test_metrics": {"accuracy": record["test_accuracy"]}}
+
+
+def _table_2(record: Record) -> Record:
+    """Version 1 named its data, and kept the fingerprint in each run's folder."""
+    settings = {name: record[name] for name in ("model", "hidden", "recipe")}
+    return record | {"settings": settings | {"data": NOT_RECORDED}}
+
+
+def _sweep_2(record: Record) -> Record:
+    """The first gains of a user's code become its probe, and the rows show their float type."""
+    networks = {}
+    for at, network in record["settings"]["networks"].items():
+        networks[at] = network = dict(network) | {"computation": NOT_RECORDED}
+        if gains := network.pop("first_gains", None):
+            probe = np.nan_to_num(list(map(float, gains)), nan=0.5, posinf=1.5).tolist()
+            network["computation"] = {"traced_by": NOT_RECORDED, "probe": probe}
+            for part in ("network", "inputs", "noise"):
+                network.pop(part, None)
+    means = np.nan_to_num([row["mean"] for point in record["points"] for row in point])
+    x64 = bool(np.any(means != means.astype(np.float32))) if means.size else NOT_RECORDED
+    return record | {"settings": record["settings"] | {"networks": networks, "x64": x64}}
+
+
+def _queue_2(record: Record) -> Record:
+    """The times that were used move out of the settings. The network is not known, so no job
+    matches, and the results stay."""
+    used = {name: record["settings"][name] for name in ("duration", "burn_in")}
+    return record | used | {"settings": record["settings"] | {"network": None}}
+
+
+def _certify_2(record: Record) -> Record:
+    """What was certified joins the settings."""
+    radii = [row["radius"] for row in record["rows"]]
+    added = {"radii": radii, "examples": record["examples"], "test_data": NOT_RECORDED}
+    return record | {"settings": record["settings"] | added}
+
+
+def _classifier_2(record: Record) -> Record:
+    return record | {"scaling": [0.0, 1.0]}
+
+
+# A format's version is one more than the number of its migrations.
+_MIGRATIONS: dict[str, list[Callable[[Record], Record]]] = {
+    "run": [_run_2],
+    "result": [_result_2],
+    "table": [_table_2],
+    "sweep": [_sweep_2],
+    "queue": [_queue_2],
+    "certify": [_certify_2],
+    "classifier": [_classifier_2],
+}
+
+
+def current_version(kind: str) -> int:
+    return len(_MIGRATIONS.get(kind, ())) + 1
+
+
+def migrate(kind: str, record: Record) -> Record:
+    for step in _MIGRATIONS.get(kind, [])[record["format_version"] - 1 :]:
+        record = step(record)
+    return record
