@@ -63,3 +63,11 @@ def test_the_reference_lists_every_public_name(part):
 def test_a_recurrent_network_learns_xor():
     script = runpy.run_path(str(ROOT / "scripts/recurrent_queues.py"))
     assert script["loss"](script["log_weights"]) < 1e-4
+
+
+@pytest.mark.slow
+def test_the_residual_network_learns(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", ["residual_rnl.py"])
+    runpy.run_path(str(ROOT / "scripts/residual_rnl.py"), run_name="__main__")
+    assert float(re.search(r"([\d.]+)%", capsys.readouterr().out)[1]) > 93

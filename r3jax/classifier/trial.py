@@ -7,7 +7,8 @@ import numpy as np
 
 from r3jax import attacks
 from r3jax.classifier.estimators import R3NetClassifier
-from r3jax.errors import real_number
+from r3jax.datasets.labels import positions_among
+from r3jax.errors import InputError, real_number
 
 
 class Trial(NamedTuple):
@@ -32,8 +33,14 @@ def put_on_trial(
     """
     radii = [real_number("a radius", radius) for radius in radii]
     predicted, certified = classifier.predict(x), classifier.certified_radius(x)
-    right, model = predicted == np.asarray(y), classifier.as_function()
     positions, examples = np.searchsorted(classifier.classes_, predicted), np.asarray(x)
+    labels = np.asarray(y)
+    if labels.shape not in ((len(examples),), (len(examples), 1)):
+        raise InputError(
+            f"y must hold one label for each of {len(examples)} rows, not {labels.shape}"
+        )
+    right = positions == positions_among(classifier.classes_, labels.ravel())
+    model = classifier.as_function()
 
     def survives(radius: Any, box: attacks.Box) -> np.ndarray:
         moved = attacks.attack_in_batches(model, examples, positions, radius, box=box)

@@ -33,7 +33,9 @@ class Options:
     noise: tuple[float, ...] = ()
     """Also score under Gaussian noise of these sigmas, on features scaled to [0, 1]."""
     attack: tuple[float, ...] = ()
-    """Also score under attack at these l2 radii, on features scaled to [0, 1]."""
+    """Also score under attack at these radii, on features scaled to [0, 1]."""
+    norm: str = "l2"
+    """l2 or linf, in which those radii are measured."""
     examples: Count = 1000
     """The examples for those two, drawn at random."""
     seed: int = 0
@@ -67,5 +69,7 @@ def _print_robustness(trained: Trained, x: np.ndarray, labels: Any, options: Opt
         raise InputError(f"the model has no class {label}: drop those examples to perturb the rest")
     print_noise(trained.model, x, y, options.noise, options.seed, box)
     for radius in options.attack:
-        accuracy = attacks.accuracy_under_attack(trained.model, x, y, radius, box=box)
+        accuracy = attacks.accuracy_under_attack(
+            trained.model, x, y, radius, box=box, norm=options.norm
+        )
         print(f"Under attack at radius {radius:g}: {accuracy:.2%} of {len(x):,}.")

@@ -11,6 +11,7 @@ from r3jax.datasets import Dataset
 from r3jax.errors import one_of
 from r3jax.training import Architecture, Table, named_recipe, run_table
 from r3jax.training.data_of_run import identify
+from r3jax.training.sizing import sized_recipe
 from r3jax.training.tables import POSTER_DATA
 
 
@@ -42,10 +43,11 @@ def table_settings(
     architecture: Architecture, data: Dataset, recipe: str, **changes: Any
 ) -> dict[str, Any]:
     """What identifies a table. Its seeds do not, since each keeps its runs in its own folders."""
+    named = named_recipe(recipe, architecture.model, **changes)
     return {
         "model": architecture.model,
         "hidden": architecture.hidden,
-        "recipe": asdict(named_recipe(recipe, architecture.model, **changes)),
+        "recipe": asdict(sized_recipe(named, data, is_own_model=False)),
         "data": identify(data),
     }
 

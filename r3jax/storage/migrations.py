@@ -10,11 +10,15 @@ Record = dict[str, Any]
 # What stands in the place of a setting that an older version did not hold. It matches any value.
 NOT_RECORDED = "not recorded"
 
+# Settings that version 2 added, with the values that give what version 1 did.
+_ADDED_DESIGN = {"standardise": False, "split": False, "split_m": 1.0, "split_ratios": False}
+_ADDED_REGIMEN = {"noise": 0.0}
+
 
 def _run_2(record: Record) -> Record:
     """The model's design leaves the recipe, and what later became a setting gets its old value."""
     settings, data = record["settings"], dict(record["data"])
-    recipe, model = dict(settings["recipe"]), settings["model"]
+    recipe, model = settings["recipe"] | _ADDED_REGIMEN, settings["model"]
     shaping = ("dropout", "conv_dropout", "logit_dropout", "logit_power", "centre")
     design = {name: recipe.pop(name) for name in (*shaping, "rnl_weights", "rnl_speed", "rnl_m")}
     if recipe["shift"] is None:
@@ -27,7 +31,7 @@ def _run_2(record: Record) -> Record:
         model = {name: model[name] for name in ("shapes", "initial_weights")}
         model |= dict.fromkeys(("computation", "in_training"), NOT_RECORDED)
     else:
-        model = model | design
+        model = model | design | _ADDED_DESIGN
     parts: Record = {"task": "classification", "loss": None, "optimiser": None, "metrics": {}}
     data |= {"dtype": "float32", "label": ["label"], "target_scaling": None}
     settings = settings | parts | {"model": model, "recipe": recipe}
@@ -40,7 +44,8 @@ def _result_2(record: Record) -> Record:
 
 def _table_2(record: Record) -> Record:
     """Version 1 named its data, and kept the fingerprint in each run's folder."""
-    settings = {name: record[name] for name in ("model", "hidden", "recipe")}
+    recipe = record["recipe"] | _ADDED_DESIGN | _ADDED_REGIMEN
+    settings = {"model": record["model"], "hidden": record["hidden"], "recipe": recipe}
     return record | {"settings": settings | {"data": NOT_RECORDED}}
 
 

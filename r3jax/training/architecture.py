@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -16,21 +16,29 @@ from r3jax.training.layers import RNL
 
 MAX_PARAMETERS = 10**9
 
+_FASTEST = 20.0
+
 
 class _Place(NamedTuple):
     """Where a layer stands in its model."""
 
     inputs: int
     outputs: int
-    following: str | None  # the next layer's kind; the head has none
+    preceding: str  # the kind of layer before it, "convolution", or "data"
+    following: str | None  # the head has none
 
 
 def _rnl(place: _Place, design: Design, rngs: nnx.Rngs) -> nnx.Module:
     options: dict[str, Any] = {"parametrisation": design.rnl_weights, "rngs": rngs}
     options |= {"speed": design.rnl_speed, "m": design.rnl_m}
+    if place.preceding == "data" and design.split:
+        options |= {"split": True, "m": design.split_m}
+    if place.preceding == "rnl" and design.split_ratios:
+        options |= {"split": True}
     if place.following is None and design.logit_power:
         return blocks.LogRatioHead(place.inputs, place.outputs, power=design.logit_power, **options)
-    block = blocks.CentredRatioBlock if place.following == "fcl" and design.centre else RNL
+    is_centred = {"fcl": design.centre, "rnl": design.split_ratios, None: False}[place.following]
+    block = blocks.CentredRatioBlock if is_centred else RNL
     return block(place.inputs, place.outputs, **options)
 
 
@@ -119,7 +127,12 @@ def _build(
     sizes = (math.prod(stages.out_shape if stages else shape), *architecture.hidden, outputs)
     if (count := sum(m * n for m, n in pairwise(sizes))) > MAX_PARAMETERS:
         raise InputError(f"the model has {count:,} weights, over the limit of 10⁹: narrow it")
+    if design.rnl_speed is None:
+        # Each of a few columns weighs more than each of many pixels, and so must move less.
+        design = replace(design, rnl_speed=min(math.sqrt(sizes[0]), _FASTEST))
     kinds = architecture.layers
-    places = map(_Place, sizes, sizes[1:], (*kinds[1:], None))
+    preceding = ("convolution" if stages else "data", *kinds)
+    places = map(_Place, sizes, sizes[1:], preceding, (*kinds[1:], None))
     layers = [KINDS[kind](place, design, rngs) for kind, place in zip(kinds, places, strict=True)]
-    return blocks.Stack(shape, stages, layers, design, rngs)
+    standardise = blocks.Standardise(shape) if design.standardise else None
+    return blocks.Stack(shape, standardise, stages, layers, design, rngs)

@@ -6,8 +6,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 
+from r3jax.datasets.extent import Extent
 from r3jax.errors import InputError
 from r3jax.training import convolution
 from r3jax.training.design import Design
@@ -25,13 +27,14 @@ class Stack(nnx.Module):
     def __init__(
         self,
         example_shape: tuple[int, ...],
+        standardise: "Standardise | None",
         stages: nnx.Module | None,
         layers: Sequence[nnx.Module],
         design: Design,
         rngs: nnx.Rngs,
     ) -> None:
         self.example_shape = example_shape
-        self.stages = stages
+        self.standardise, self.stages = standardise, stages
         self.layers = nnx.data(list(layers))
         self.dropout = Dropout(design.dropout, rngs=rngs)
         self.logit_dropout = Dropout(design.logit_dropout, rngs=rngs)
@@ -43,6 +46,8 @@ class Stack(nnx.Module):
                 f"x must have shape {['...', *self.example_shape]}, not {list(x.shape)}"
             )
         x = x.reshape(math.prod(batch_shape), *self.example_shape)
+        if self.standardise:
+            x = self.standardise(x)
         if self.stages:
             x = self.stages(x)
         x = jax.lax.collapse(x, 1)
@@ -53,13 +58,27 @@ class Stack(nnx.Module):
         return outputs.reshape(*batch_shape, outputs.shape[-1])
 
 
+class Standardise(nnx.Module):
+    """(x − centre) / spread. `train` sets both from the training set, and does not train them."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.centre, self.spread = nnx.Variable(jnp.zeros(shape)), nnx.Variable(jnp.ones(shape))
+
+    def fit_inputs(self, extent: Extent) -> None:
+        for variable, value in ((self.centre, extent.centre), (self.spread, extent.spread)):
+            variable[...] = jnp.asarray(np.broadcast_to(value, variable[...].shape), jnp.float32)
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        return (x - self.centre[...][None]) / self.spread[...][None]
+
+
 class ReluBlock(nnx.Linear):
     def __call__(self, inputs: jax.Array, *options: Any) -> jax.Array:
         return nnx.relu(super().__call__(inputs, *options))
 
 
 class CentredRatioBlock(RNL):
-    """Ratios gather at 1. The bias of an FCL that follows could undo that, but learns it slowly."""
+    """Ratios gather at 1. A splitter needs them at 0, and an FCL's bias learns that slowly."""
 
     def __call__(self, x: jax.Array) -> jax.Array:
         return super().__call__(x) - 1

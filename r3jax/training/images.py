@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from r3jax import draws
 from r3jax.errors import InputError
 
 
@@ -44,10 +45,20 @@ class Augmentation:
     flip: bool
     shift: int
     shifted_steps: float  # later steps are not shifted
+    # Each example gets Gaussian noise, with a σ from 0 to this: one for all features, or for each.
+    noise: tuple[float, ...] = ()
+    box: tuple[float, float] | None = None  # in which the noise keeps pixels
 
     def __call__(self, key: jax.Array, x: jax.Array, step: jax.Array) -> jax.Array:
         moving = step < self.shifted_steps
-        return as_float(augment(key, x, flip=self.flip, shift=self.shift, moving=moving))
+        x = as_float(augment(key, x, flip=self.flip, shift=self.shift, moving=moving))
+        if not self.noise:
+            return x
+        size_key, noise_key = jax.random.split(jax.random.fold_in(key, 2))
+        sigma = jax.random.uniform(size_key, (len(x), 1)) * jnp.array([self.noise])
+        noise = sigma * draws.normal(noise_key, (len(x), x[0].size))
+        x += noise.reshape(x.shape).astype(x.dtype)
+        return jnp.clip(x, *self.box) if self.box else x
 
 
 def augment(

@@ -52,7 +52,7 @@ def check_measures(model: nnx.Module, measures: Mapping[str, Measure], x: Any, y
 
 def check_non_negative(model: nnx.Module, x: np.ndarray) -> None:
     """Refuse negative features that reach an RNL, which would silently read them as 0."""
-    if x.min() >= 0 or not any(modules_with("observe", model)):
+    if x.min() >= 0 or all(layer.split for layer in modules_with("observe", model)):
         return
     worst = x.reshape(len(x), -1).min(1).argmin()
     example = x[worst : worst + 1]
@@ -61,8 +61,8 @@ def check_non_negative(model: nnx.Module, x: np.ndarray) -> None:
     for (_, inputs), (_, from_positive) in zip(seen, control, strict=True):
         if inputs.min() < 0 <= from_positive.min():
             raise InputError(
-                f"an RNL needs non-negative inputs, but example {worst} holds {x.min():g}: scale "
-                "the features to [0, 1], as datasets.from_arrays(..., rescale=True) does"
+                f"an RNL needs non-negative inputs, but example {worst} holds {x.min():g}: give it "
+                "split=True, or scale the features with datasets.from_arrays(..., rescale=True)"
             )
 
 

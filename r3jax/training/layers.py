@@ -8,8 +8,9 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from r3jax import rnl
+from r3jax import r3net, rnl
 from r3jax.errors import one_of, real_number, whole_number
+from r3jax.r3net.vectors import as_vectors
 
 PARAMETRISATIONS = ("log", "projected")
 
@@ -31,11 +32,12 @@ class Rate(nnx.Param):
 class RNL(nnx.Module):
     """A = W⁺x / (W⁻x + M), with weights that no optimiser can make negative.
 
-    Negative inputs count as 0; see `r3jax.rnl.apply`. `layer.params` gives W⁺, W⁻ and M.
+    Without `split`, negative inputs count as 0. `layer.params` gives W⁺, W⁻ and M.
 
     Args:
         in_features: m.
         out_features: n.
+        split: Feed the layer [relu(x), relu(−x)], so that it takes any real x. W is then n × 2m.
         parametrisation: With "log", W = (8 / m) · exp(speed · θ) for the trained θ, and W starts
             log-normal. With "projected", as in the poster, W = max(θ, 0) starts from U(0, 0.2).
         speed: How much faster log W moves than θ. At the default, √m up to 25, θ moves the output
@@ -52,6 +54,7 @@ class RNL(nnx.Module):
         in_features: int,
         out_features: int,
         *,
+        split: bool = False,
         parametrisation: str = "log",
         speed: float | None = None,
         m: float = 1.0,
@@ -60,18 +63,22 @@ class RNL(nnx.Module):
     ) -> None:
         self.in_features = whole_number("in_features", in_features)
         self.out_features = whole_number("out_features", out_features)
+        self.split = bool(split)
         self.parametrisation = one_of("parametrisation", parametrisation, PARAMETRISATIONS)
         speed = min(math.sqrt(self.in_features), _FASTEST) if speed is None else speed
         self.speed = real_number("speed", speed, minimum=1e-6)
         self.m = real_number("m", m)
         self.dtype = dtype
-        shape = (2, self.out_features, self.in_features)
+        shape = (2, self.out_features, (2 if split else 1) * self.in_features)
         if parametrisation == "log":
             log_w = _START_LOG_SD * jax.random.normal(rngs.params(), shape) - _START_LOG_SD**2 / 2
             kind: Any = nnx.Param
             start = log_w / speed
         else:
             kind, start = Rate, jax.random.uniform(rngs.params(), shape, maxval=0.2)
+        if split:
+            # What x excites, −x inhibits. A start that is smooth at 0 generalises better.
+            start = jnp.stack([start[0], jnp.roll(start[0], self.in_features, axis=1)])
         # Held as [m, n], like a Flax kernel. In the papers' layout a step is a third slower.
         self.plus, self.minus = map(kind, start.mT)
 
@@ -100,6 +107,8 @@ class RNL(nnx.Module):
 
     def __call__(self, x: jax.Array) -> jax.Array:
         params, x = self.params, jnp.asarray(x, self.dtype)
+        if self.split:
+            x = r3net.sign_split(as_vectors("x", x, self.in_features)).astype(self.dtype or float)
         if self._observer:
             jax.debug.callback(self._observer, params, x)
         return rnl.apply(params, x)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -11,14 +12,16 @@ from flax import nnx
 
 from r3jax import devices, storage
 from r3jax.datasets import Dataset, Split
+from r3jax.datasets.extent import Extent
 from r3jax.errors import InputError, whole_number
 from r3jax.training import data_of_run, identity, inspection, steps
 from r3jax.training.architecture import Architecture
 from r3jax.training.design import values_of
-from r3jax.training.images import Augmentation, usual_shift
+from r3jax.training.images import Augmentation
 from r3jax.training.optimisers import over_named_arrays
 from r3jax.training.recipes import Recipe, Regimen
-from r3jax.training.state import take_apart
+from r3jax.training.sizing import sized_recipe
+from r3jax.training.state import modules_with, take_apart
 from r3jax.training.tasks import Measure, Task, task_of
 from r3jax.training.trained import Trained
 
@@ -60,23 +63,27 @@ def prepare(model: Any, data: Dataset, recipe: Recipe, seed: int, own: OwnParts)
     if is_own_model and not issubclass(type(model), nnx.Module):
         raise InputError(f"model must be a name, an Architecture or an nnx.Module, not {model!r}")
     seed = whole_number("seed", seed, 0, 2**32 - 1)
-    recipe = fitted_recipe(recipe, data, is_own_model)
+    recipe = sized_recipe(recipe, data, is_own_model)
     details = storage.as_plain(data_of_run.describe(data, may_be_tokens=is_own_model))
     task = task_of(details)
-    module = model if is_own_model else model.build(details["shape"], task.outputs, recipe, seed)
-    has_own_code = is_own_model or any(part is not None for part in own)
-    skeleton, arrays = take_apart(module, object() if has_own_code else None)
-    if not skeleton.trained:
-        raise InputError("the model has nothing to train: give it an nnx.Param")
-    run = Trained(skeleton, arrays, [], {}, details, None, data_of_run.known_rows(data), [])
-
+    rows = data_of_run.known_rows(data)
     kept, held_out = data.train, {"test": data.test}
     if recipe.validation:
         kept, validation = kept.hold_out(recipe.validation, _VALIDATION_SEED)
         held_out = {"validation": validation} | held_out
+    extent = cache(partial(Extent.of, kept.x, data.scaling))
+
+    module = model if is_own_model else model.build(details["shape"], task.outputs, recipe, seed)
+    for layer in () if is_own_model else modules_with("fit_inputs", module):
+        layer.fit_inputs(extent())
+    has_own_code = is_own_model or any(part is not None for part in own)
+    skeleton, arrays = take_apart(module, object() if has_own_code else None)
+    if not skeleton.trained:
+        raise InputError("the model has nothing to train: give it an nnx.Param")
+    run = Trained(skeleton, arrays, [], {}, details, None, rows, [])
     examples = Split(run.encode(kept.x), task.encode(kept.y))
-    batch_size = min(recipe.batch_size, len(kept.y))
-    if (count := recipe.epochs * math.ceil(len(kept.y) / batch_size)) > MAX_STEPS:
+    batch_size = min(recipe.batch_size or 1, len(kept.y))
+    if (count := (recipe.epochs or 1) * math.ceil(len(kept.y) / batch_size)) > MAX_STEPS:
         raise InputError(f"the run has {count:,} steps, over the limit of 2³¹: lower epochs")
 
     trial = tuple(each[np.arange(_TRIAL_BATCH) % len(each)] for each in examples)
@@ -86,6 +93,10 @@ def prepare(model: Any, data: Dataset, recipe: Recipe, seed: int, own: OwnParts)
     if own.optimiser is not None:
         optimiser = over_named_arrays(own.optimiser, module)
     augment = Augmentation(recipe.flip, recipe.shift or 0, (1 - recipe.still_share) * count)
+    if recipe.noise:
+        _, spread, distance, box = extent()
+        sigmas = np.ravel(recipe.noise * distance * spread)
+        augment = replace(augment, noise=tuple(sigmas.tolist()), box=box)
     job = steps.Job(skeleton, loss, tuple(metrics.values()), optimiser, augment, recipe.dtype)
 
     settings = {"task": data.task, "recipe": values_of(recipe, Regimen), "seed": seed}
@@ -106,17 +117,6 @@ def prepare(model: Any, data: Dataset, recipe: Recipe, seed: int, own: OwnParts)
     if is_own_model and devices.on_cpu() and "conv_general_dilated" in str(step.jaxpr):
         return replace(prepared, job=replace(job, in_one_call=False))
     return prepared
-
-
-def fitted_recipe(recipe: Recipe, data: Dataset, is_own_model: bool) -> Recipe:
-    """The recipe with every value that depends on the data filled in."""
-    if recipe.shift is None:
-        recipe = replace(
-            recipe, shift=0 if is_own_model else usual_shift(data.examples.x.shape[1:])
-        )
-    if data.task == "regression":  # scaled targets take either sign, which a bare ratio cannot
-        recipe = replace(recipe, logit_power=recipe.logit_power or 1.0, logit_dropout=0.0)
-    return recipe
 
 
 def _measures(

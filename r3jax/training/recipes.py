@@ -23,11 +23,15 @@ _SHARES = ("momentum", "label_smoothing", "still_share", "validation")
 class Regimen:
     """How any model is trained."""
 
-    epochs: int = setting(20, "Passes over the training set.")
-    batch_size: int = setting(128, "Examples a step, over all devices.")
+    epochs: int | None = setting(
+        None, "Passes over the training set. By default 20, or as many as a small one needs."
+    )
+    batch_size: int | None = setting(
+        None, "Examples a step, over all devices. By default 128, or 32 for a small training set."
+    )
     optimiser: str = setting("adam", "adam, muon, rmsprop, adadelta or sgd.")
     learning_rate: float = setting(3e-3, "The rate, or its peak under one_cycle.")
-    momentum: float = setting(0.97, "For adam, muon and sgd.")
+    momentum: float = setting(0.9, "For adam, muon and sgd.")
     weight_decay: float = setting(0.05, "Shrinks matrices and kernels, as in AdamW.")
     schedule: str = setting("one_cycle", "one_cycle or constant.")
     decay: float = setting(0.0, "The rate is divided by 1 + decay * step.")
@@ -38,6 +42,11 @@ class Regimen:
         "Move images by up to this many pixels. By default side // 14, and 0 for flat rows or "
         "a model of your own.",
     )
+    noise: float | None = setting(
+        None,
+        "The largest sigma of the training noise, as a share of the examples' distance from their "
+        "mean. By default 0.03, and 0 for a model of your own.",
+    )
     still_share: float = setting(0.2, "Share of the steps, at the end, without the shifts.")
     validation: float = setting(0.0, "Share of the training set held out for validation.")
     dtype: str = setting("float32", "float32 or bfloat16, for the layers' arithmetic.")
@@ -46,11 +55,11 @@ class Regimen:
         for name, known in _CHOICES.items():
             one_of(name, getattr(self, name), known)
         for name, least in {"epochs": 1, "batch_size": 1, "shift": 0}.items():
-            if name == "shift" and self.shift is None:
-                continue
-            object.__setattr__(self, name, whole_number(name, getattr(self, name), least))
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, whole_number(name, getattr(self, name), least))
         for name in ("learning_rate", "weight_decay", "decay"):
             real_number(name, getattr(self, name))
+        real_number("noise", self.noise or 0)
         for name in _SHARES:
             real_number(name, getattr(self, name), below=1)
 
@@ -63,7 +72,8 @@ class Regimen:
 class Recipe(Design, Regimen):
     """A regimen of training, with the design that it gives the poster's models.
 
-    The defaults are the `tuned` recipe of `mnist-mlp`. A model of your own stays as you built it.
+    The defaults are the `tuned` recipe of `mnist-mlp`, in which None leaves a value to the data.
+    A model of your own stays as you built it.
     """
 
     def __post_init__(self) -> None:
@@ -88,16 +98,22 @@ def _optimiser(regimen: Regimen, steps: int) -> optax.GradientTransformation:
 
 _paper = partial(
     Recipe,
-    momentum=0.9,
+    epochs=20,
+    batch_size=128,
     weight_decay=0.0,
     schedule="constant",
     label_smoothing=0.0,
     dropout=0.5,
     conv_dropout=0.25,
     rnl_weights="projected",
+    rnl_speed=20.0,
     rnl_m=1.0,
     logit_power=0.0,
     centre=False,
+    standardise=False,
+    split=False,
+    split_ratios=False,
+    noise=0.0,
     shift=0,
     still_share=0.0,
 )
@@ -105,12 +121,16 @@ _tuned_cnn = partial(
     Recipe,
     optimiser="muon",
     learning_rate=2e-3,
-    momentum=0.9,
+    batch_size=128,
     weight_decay=0.0,
     dropout=0.1,
     conv_dropout=0.05,
     rnl_speed=25.0,
     rnl_m=0.2,
+    standardise=False,
+    split=False,
+    split_ratios=False,
+    noise=0.0,
 )
 _RECIPES = {
     "tuned": {

@@ -20,6 +20,7 @@ from r3jax.training.loop import Session, run_epochs
 from r3jax.training.preparation import OwnParts, prepare
 from r3jax.training.recipes import Recipe
 from r3jax.training.runs import resolve_recipe
+from r3jax.training.sizing import sized_recipe
 
 # Test accuracy in percent, as Hardy, Le Merrer, Rubino and Sericola print it.
 POSTER = {
@@ -132,6 +133,7 @@ def run_table(
     if together is None:  # a CPU gains nothing, and `vmap` makes a convolution a grouped one
         together = not devices.on_cpu() and model == "mnist-mlp"
 
+    resolved = sized_recipe(resolved, data, is_own_model=False)
     groups = [list(seeds)] if together else [[seed] for seed in seeds]
 
     def accuracies(architecture: Architecture) -> tuple[float, ...]:

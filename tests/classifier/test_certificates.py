@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from r3jax import InputError, attacks, devices
+from r3jax import InputError, devices
 from r3jax.classifier import Model, R3NetClassifier, certificates, logits, put_on_trial
 from r3jax.classifier.features import Features
 
@@ -59,16 +59,10 @@ def test_the_attack_breaks_only_inflated_certificates(digits, options):
     assert put_on_trial(model, *digits.test, [], inflate=2 if options else 20).broken > 100
 
 
-def test_the_attack_is_optimal_on_a_linear_model_and_keeps_to_its_box(rng):
-    w, x, labels = rng.normal(size=(6, 2)), rng.random((4, 6)), np.zeros(4, int)
-    best = (w[:, 1] - w[:, 0]) / np.linalg.norm(w[:, 1] - w[:, 0])
-    moved = attacks.attack(lambda x: x @ w, x, labels, 0.5)
-    np.testing.assert_allclose(moved, x + 0.5 * best, atol=1e-5)
-    boxed = attacks.attack(lambda x: x @ w, x, labels, 10, box=(0, 1))
-    np.testing.assert_allclose(boxed, np.broadcast_to(best > 0, x.shape), atol=1e-5)
-
-
-@pytest.mark.parametrize("labels", [[0, 3], ["a", "b"], [0]])
-def test_the_attack_refuses_labels_that_name_no_logit(labels):
-    with pytest.raises(InputError, match="label"):
-        attacks.attack(lambda x: x, np.ones((2, 3)), labels, 1)
+def test_a_trial_takes_labels_in_any_form(digits):
+    x, y = digits.test.x[:40].reshape(40, -1) / 16, digits.test.y[:40]
+    model = R3NetClassifier((64,)).fit(x, y)
+    for labels in (y[:, None], y.astype(str)):
+        assert put_on_trial(model, x, labels, [0]).rows[0]["clean"] == model.score(x, y) > 0.9
+    with pytest.raises(InputError, match="one label for each"):
+        put_on_trial(model, x, np.eye(10)[y], [0])

@@ -156,11 +156,11 @@ def test_a_non_finite_loss_names_its_step_and_keeps_the_last_checkpoint(rng, tmp
     assert len(load(tmp_path, Fragile()).history) == 1
 
 
-def test_negative_arrays_are_refused_but_a_file_is_rescaled(rng, tmp_path):
+def test_negative_arrays_are_refused_by_the_poster_s_rnl_but_a_file_is_rescaled(rng, tmp_path):
     labels = np.array(["low", "high"] * 50)
     x = rng.normal(size=(100, 3)) + np.where(labels == "high", 3, -3)[:, None]
     with pytest.raises(InputError, match="non-negative inputs"):
-        train(SMALL, (x, labels), out=tmp_path / "run")
+        train(SMALL, (x, labels), "paper", out=tmp_path / "run")
     assert not (tmp_path / "run").exists()
     np.savez(tmp_path / "own.npz", x=x, y=labels)
     train(SMALL, tmp_path / "own.npz", out=tmp_path / "run", epochs=30, progress=False)

@@ -177,7 +177,7 @@ def test_regression_on_the_command_line(rng, tmp_path, monkeypatch, capsys):
     assert main([*line.split(), "age", "--task", "regression", "--out", "run"]) == 0
     assert main(["evaluate", "run", "--data", "a.csv"]) == 0
     assert f"R²: {load('run').evaluate('a.csv'):.4f}" in capsys.readouterr().out
-    assert load("run").evaluate("a.csv") > 0.8
+    assert load("run").evaluate("a.csv") > 0.9
 
 
 @pytest.mark.parametrize("optimiser", [optax.sgd(1e-2, 0.9), optax.adam(3e-3)], ids=["sgd", "adam"])
