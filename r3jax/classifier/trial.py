@@ -46,11 +46,18 @@ def put_on_trial(
         moved = attacks.attack_in_batches(model, examples, positions, radius, box=box)
         return classifier.predict(moved) == predicted
 
+    # An example that falls at one radius falls at all larger ones, and a certified one is left to
+    # the last attack.
+    standing, attacked = right, {}
+    for radius in sorted(radii):
+        if (in_doubt := standing & (certified < radius)).any():
+            standing = standing & survives(radius * in_doubt, box)
+        attacked[radius] = float(standing.mean())
     rows = [
         {
             "radius": radius,
             "clean": float(right.mean()),
-            "attacked": float(np.mean(right & survives(radius, box) if radius else right)),
+            "attacked": attacked[radius],
             "certified": float(np.mean(right & (certified >= radius))),
         }
         for radius in radii

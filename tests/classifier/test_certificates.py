@@ -45,7 +45,8 @@ def test_a_linear_readout_gets_its_exact_distance():
 def test_scaling_the_weights_keeps_the_radii(rng):
     model, x = random_model(rng, (12,)), rng.normal(size=(8, 2))
     model = model._replace(intercept=np.zeros(3))
-    scaled = model._replace(features=jax.tree.map(lambda a: 10 * a, model.features))
+    blocks, offsets = jax.tree.map(lambda a: 10 * a, model.features[:2])
+    scaled = model._replace(features=model.features._replace(blocks=blocks, offsets=offsets))
     np.testing.assert_allclose(radii(scaled, x), radii(model, x), rtol=1e-9)
 
 
