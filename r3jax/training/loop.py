@@ -64,6 +64,7 @@ class Session:
     ) -> None:
         self.prepared, self.folder, self.callbacks = prepared, folder, callbacks
         self.run, self.has_stopped = prepared.run, False
+        self.state: steps.State | None = None  # on the devices, from the first new epoch on
         checkpoints.write_start(folder, self.run)
         if folder.path and folder.saved and (saved := checkpoints.read_progress(folder.path)):
             self._resume(saved, folder.saved)
@@ -76,12 +77,17 @@ class Session:
     def epoch(self) -> int:
         return len(self.run.history)
 
-    def start_epoch(self) -> tuple[steps.State, np.ndarray, np.ndarray]:
-        """The state, the order of the examples and the seed."""
+    def start_epoch(self) -> tuple[steps.State, jax.Array, jax.Array]:
+        """The state, the order of the examples and the seed, on the devices."""
         run, step = self.run, self.epoch * self.prepared.epoch_steps
         state = steps.epoch_start(self.prepared.job, run.arrays, run.optimiser_state, step)
+        if self.state is None:
+            # Copies, since the steps overwrite their state, and a CPU shares NumPy's memory.
+            state = devices.replicate(jax.tree.map(np.array, state))
+        else:
+            state = self.state._replace(sums=devices.replicate(state.sums))
         data = self.prepared.epoch_data(self.epoch + 1)
-        return state, data.order, data.seed
+        return state, *devices.replicate((data.order, data.seed))
 
     def check_finite(self, state: steps.State) -> None:
         before = self.run.arrays
@@ -172,6 +178,7 @@ class Session:
 
     def _measure(self, held_out: str) -> dict[str, float]:
         run, (x, y) = self.run, self.prepared.held_out[held_out]
+        # This host's copy, so that no other host has to take part.
         arrays = jax.device_put(run.arrays)
 
         def on_batch(x: np.ndarray, y: np.ndarray) -> jax.Array:
@@ -193,9 +200,8 @@ def _run_one_epoch(sessions: Sequence[Session], examples: Any, bar: tqdm) -> lis
     """Each session's state after one more epoch, on the host."""
     starts = [session.start_epoch() for session in sessions]
     together = len(starts) > 1
-    start = jax.tree.map(lambda *each: np.stack(each), *starts) if together else starts[0]
-    state, order, seed = devices.replicate(start)
-    state = _owned(state)
+    stacked = jax.tree.map(lambda *each: jnp.stack(each), *starts) if together else starts[0]
+    state, order, seed = stacked
     job, count = sessions[0].prepared.job, sessions[0].prepared.epoch_steps
     data = steps.EpochData(examples.x, examples.y, order, seed)
     for first in range(0, count, _STEPS_BETWEEN_CHECKS):
@@ -204,16 +210,9 @@ def _run_one_epoch(sessions: Sequence[Session], examples: Any, bar: tqdm) -> lis
         if np.any(np.asarray(state.failed_step)):
             break
         bar.update(taken)
-    state = jax.tree.map(np.asarray, state)
-    if not together:
-        return [state]
-    return [jax.tree.map(lambda array, at=at: array[at], state) for at in range(len(sessions))]
-
-
-@jax.jit
-def _owned(state: steps.State) -> steps.State:
-    """A copy that the steps may overwrite. On a CPU, a device shares the memory of earlier runs."""
-    return jax.tree.map(jnp.copy, state)
+    for at, session in enumerate(sessions):
+        session.state = jax.tree.map(lambda array, at=at: array[at], state) if together else state
+    return [jax.tree.map(np.array, session.state) for session in sessions]
 
 
 def _is_true(answer: Any) -> bool:

@@ -56,7 +56,8 @@ def over_named_arrays(optimiser: Any, model: nnx.Module) -> optax.GradientTransf
             f"{optimiser!r:.60}"
         )
     optimiser, parameters = optax.with_extra_args_support(optimiser), nnx.state(model, nnx.Param)
-    names, tree = list(named_leaves(parameters)), jax.tree.structure(nnx.pure(parameters))
+    without_variables = getattr(nnx, "as_pure", None) or nnx.pure  # its name in Colab's Flax
+    names, tree = list(named_leaves(parameters)), jax.tree.structure(without_variables(parameters))
 
     def nest(arrays: Arrays) -> Any:
         return jax.tree.unflatten(tree, [arrays.get(name) for name in names])

@@ -15,7 +15,7 @@ from r3jax.training.blocks import ConvStage
 from r3jax.training.images import Augmentation, as_float
 from r3jax.training.layers import RNL
 from r3jax.training.state import Arrays, Skeleton, is_key, take_apart
-from r3jax.training.tasks import Measure
+from r3jax.training.tasks import Measure, OfOutputs
 
 
 class State(NamedTuple):
@@ -99,19 +99,21 @@ def one_step(job: Job, state: State, data: EpochData) -> State:
     key = jax.random.fold_in(jax.random.key(data.seed), ~state.step)
     x, y = devices.split_rows((job.augment(key, data.x[rows], state.step), data.y[rows]))
 
-    def mean_loss(weights: Arrays) -> tuple[jax.Array, Arrays]:
+    def mean_loss(weights: Arrays) -> tuple[jax.Array, tuple[Arrays, Any]]:
         model = job.model(state.arrays | weights)
-        loss = job.loss(model, x, y).astype(jnp.float32).mean(where=counted)
-        return loss, take_apart(model)[1]
+        losses, outputs = _apply(job.loss, model, x, y, None)
+        return losses.mean(where=counted), (take_apart(model)[1], outputs)
 
     weights = job.skeleton.weights(state.arrays)
-    (loss, changed), gradient = jax.value_and_grad(mean_loss, has_aux=True)(weights)
+    (loss, (changed, outputs)), gradient = jax.value_and_grad(mean_loss, has_aux=True)(weights)
     weights, optimiser = _updated(job, weights, gradient, state.optimiser, loss, mean_loss)
     # What a model adds to itself, such as sown values, is not kept.
     arrays = {name: (changed | weights)[name] for name in state.arrays}
-    # Each metric starts from the loss's random state, so XLA computes the forward pass only once.
-    values = [metric(job.model(state.arrays), x, y) for metric in job.metrics]
-    sums = [loss * counted.sum(), *(each.sum(where=counted, dtype=jnp.float32) for each in values)]
+    sums = [loss * counted.sum()]
+    for metric in job.metrics:
+        # From the state that the loss had, so that XLA can merge their forward passes.
+        values, outputs = _apply(metric, job.model(state.arrays), x, y, outputs)
+        sums.append(values.sum(where=counted))
     step = state.step + 1
     is_first_failure = (state.failed_step == 0) & ~jnp.isfinite(loss)
     failed_step = jnp.where(is_first_failure, step, state.failed_step)
@@ -122,9 +124,19 @@ def one_step(job: Job, state: State, data: EpochData) -> State:
 @partial(jax.jit, static_argnums=0)
 def measure(job: Job, arrays: Arrays, x: jax.Array, y: jax.Array) -> jax.Array:
     """[examples, 1 + metrics]: the loss and each metric, with dropout off."""
-    measures, x = (job.loss, *job.metrics), as_float(x)
-    values = [each(job.skeleton.for_inference(arrays), x, y) for each in measures]
-    return jnp.stack([each.astype(jnp.float32) for each in values], 1)
+    columns, outputs = [], None
+    for each in (job.loss, *job.metrics):
+        values, outputs = _apply(each, job.skeleton.for_inference(arrays), as_float(x), y, outputs)
+        columns.append(values)
+    return jnp.stack(columns, 1)
+
+
+def _apply(measure: Measure, model: Any, x: Any, y: Any, outputs: Any) -> tuple[jax.Array, Any]:
+    """The measure's values, and the model's outputs if they are known by now."""
+    if not isinstance(measure, OfOutputs):
+        return measure(model, x, y).astype(jnp.float32), outputs
+    outputs = model(x) if outputs is None else outputs
+    return measure.of_outputs(outputs, y), outputs
 
 
 def _updated(

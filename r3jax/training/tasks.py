@@ -1,6 +1,7 @@
 """What a model's outputs mean: a score for each class, or real-valued targets."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -18,6 +19,16 @@ from r3jax.errors import InputError
 
 # A loss or a metric: from a model, a batch and its targets to one value for each example.
 Measure = Callable[[Any, Shaped[Array, "batch ..."], Shaped[Array, "batch ..."]], Any]
+
+
+class OfOutputs(ABC):
+    """A measure that needs only the model's outputs, so that several share one forward pass."""
+
+    @abstractmethod
+    def of_outputs(self, outputs: jax.Array, y: jax.Array) -> Float[Array, " batch"]: ...
+
+    def __call__(self, model: Any, x: jax.Array, y: jax.Array) -> Float[Array, " batch"]:
+        return self.of_outputs(model(x), y)
 
 
 class Task(Protocol):
@@ -75,7 +86,7 @@ class Classification:
 
     @property
     def metrics(self) -> dict[str, Measure]:
-        return {"accuracy": _is_right}
+        return {"accuracy": _IsRight()}
 
     def loss(self, label_smoothing: float) -> Measure:
         return _CrossEntropy(label_smoothing)
@@ -146,28 +157,29 @@ class Regression:
 
 
 @dataclass(frozen=True)
-class _CrossEntropy:
+class _CrossEntropy(OfOutputs):
     smoothing: float
 
-    def __call__(self, model: Any, x: jax.Array, y: jax.Array) -> Float[Array, " batch"]:
-        logits = model(x).astype(jnp.float32)
-        targets = optax.smooth_labels(jax.nn.one_hot(y, logits.shape[-1]), self.smoothing)
-        return optax.softmax_cross_entropy(logits, targets)
-
-
-def _is_right(model: Any, x: jax.Array, y: jax.Array) -> jax.Array:
-    return model(x).argmax(-1) == y
+    def of_outputs(self, outputs: jax.Array, y: jax.Array) -> Float[Array, " batch"]:
+        targets = optax.smooth_labels(jax.nn.one_hot(y, outputs.shape[-1]), self.smoothing)
+        return optax.softmax_cross_entropy(outputs.astype(jnp.float32), targets)
 
 
 @dataclass(frozen=True)
-class _Error:
+class _IsRight(OfOutputs):
+    def of_outputs(self, outputs: jax.Array, y: jax.Array) -> Float[Array, " batch"]:
+        return (outputs.argmax(-1) == y).astype(jnp.float32)
+
+
+@dataclass(frozen=True)
+class _Error(OfOutputs):
     """The mean over targets of |weight · error|^power."""
 
     power: int
     weights: tuple[float, ...]
 
-    def __call__(self, model: Any, x: jax.Array, y: jax.Array) -> Float[Array, " batch"]:
-        errors = model(x).astype(jnp.float32).reshape(len(x), -1) - y.reshape(len(x), -1)
+    def of_outputs(self, outputs: jax.Array, y: jax.Array) -> Float[Array, " batch"]:
+        errors = outputs.astype(jnp.float32).reshape(len(y), -1) - y.reshape(len(y), -1)
         return (jnp.abs(errors * jnp.array([self.weights])) ** self.power).mean(-1)
 
 

@@ -40,7 +40,7 @@ def with_nnx_jit(model: Residual, rule: Any) -> Callable[..., Any]:
 def with_jax_jit(model: Residual, rule: Any) -> Callable[..., Any]:
     """Split once, and donate the state: the quickest way that Flax documents."""
     graph, weights = nnx.split(model)
-    held = [(nnx.pure(weights), rule.init(nnx.pure(weights)))]
+    held = [(nnx.as_pure(weights), rule.init(nnx.as_pure(weights)))]
 
     def step(state: Any, x: Any, y: Any) -> Any:
         weights, moments = state

@@ -14,7 +14,7 @@ from r3jax import InputError, datasets, r3net
 from r3jax.cli import main
 from r3jax.training import RNL, Architecture, load, steps, train
 from r3jax.training.preparation import OwnParts, prepare
-from r3jax.training.recipes import Recipe
+from r3jax.training.recipes import named_recipe
 
 QUIET = {"progress": False}
 
@@ -267,10 +267,11 @@ def test_a_trained_cnn_works_under_any_transformation(digits):
 def test_metrics_cost_no_second_forward_pass(name, digits):
     def products(job):
         state = steps.epoch_start(job, run.arrays, run.optimiser_state, 0)
-        compiled = steps.one_step.lower(job, state, prepared.epoch_data(1)).compile()
+        compiled = loop.lower(job, state, prepared.epoch_data(1), 2).compile()
         return compiled.as_text().count(" dot(") + compiled.as_text().count(" convolution(")
 
-    prepared = prepare(Architecture(name), digits, Recipe(dropout=0.2), 0, OwnParts())
+    loop = jax.jit(steps._many_steps, static_argnums=0)
+    prepared = prepare(Architecture(name), digits, named_recipe("paper", name), 0, OwnParts())
     run, without = prepared.run, steps.Job(**vars(prepared.job) | {"metrics": ()})
     assert products(prepared.job) == products(without) > 0
 
