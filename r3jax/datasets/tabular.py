@@ -19,9 +19,10 @@ SUFFIXES = (".csv", ".tsv", ".txt")
 
 _FIRST_LINES = 50
 _LONGEST_LINE = 2**24
-_CELLS_AT_ONCE = 2**22
+_CELLS_AT_ONCE = 2**23
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
+_TEXT = np.dtypes.StringDType()  # of any length, so that one long remark pads no other cell
 _TRUTH = {"true": "1", "false": "0"}
 
 
@@ -74,7 +75,11 @@ def _read(file: File, request: Request) -> Content:
         ) from None
     if not parts:
         raise InputError(f"{file.place} needs rows below its header")
-    x, y = map(np.concatenate, zip(*parts, strict=True))
+    features, labels = zip(*parts, strict=True)
+    # Given `out`, the parts are turned from pandas' columns into rows as they are joined.
+    y = np.concatenate(labels)
+    x = np.empty((len(y), len(layout.features)), np.result_type(*{part.dtype for part in features}))
+    np.concatenate(features, out=x)
     y = y[:, 0] if y.shape[1] == 1 else y
     if str(y[-1]).casefold().rstrip(":") in _SUMMARIES and np.sum(y == y[-1]) == 1:
         raise InputError(f"{file.place} ends in a row {str(y[-1])!r}, which is no example: drop it")
@@ -115,7 +120,7 @@ def _parts(
             header=None,
             names=range(max(layout.most_cells, width) + 1),  # with room to notice a long row
             index_col=False,
-            dtype={at: object for at in range(width) if at not in numeric},
+            converters={at: str.strip for at in range(width) if at not in numeric},
             skipinitialspace=True,
             skip_blank_lines=False,  # so that the index counts lines
             keep_default_na=False,
@@ -126,9 +131,9 @@ def _parts(
         )
         for frame in frames:
             rows = _Rows(frame, file.place, layout, decimal)
-            if len(rows.frame):
+            if len(rows.lines):
                 y = rows.text(layout.labels) if has_classes else rows.numbers(layout.labels)
-                yield _as_pixels_if_exact(rows.numbers(layout.features)), y
+                yield rows.numbers(layout.features), y
 
 
 class _Rows:
@@ -136,18 +141,22 @@ class _Rows:
 
     def __init__(self, frame: Any, place: str, layout: Layout, decimal: str) -> None:
         self.place, self.layout, self.decimal = place, layout, decimal
-        for at in frame.select_dtypes(exclude=["number", "bool"]):
-            cells = frame[at].astype(object).map(lambda cell: str(cell).strip(), na_action="ignore")
-            frame[at] = cells.mask(cells == "")
-        unlabelled = frame[frame[layout.labels[0]].isna()]
-        blank = unlabelled.index[unlabelled.isna().all(axis=1)]
-        self.frame = frame.drop(blank) if len(blank) else frame
+        cells = {at: _stripped(column.to_numpy()) for at, column in frame.items()}
+        lines = layout.skipped + 1 + frame.index.to_numpy()
+        blank = np.flatnonzero(_is_empty(cells[layout.labels[0]]))
+        for column in cells.values() if len(blank) else ():
+            blank = blank[_is_empty(column[blank])]
+        self.lines = np.delete(lines, blank)
+        self.cells = {
+            at: np.delete(each, blank) if len(blank) else each for at, each in cells.items()
+        }
         width = len(layout.names)
-        for row in np.flatnonzero(self.frame.iloc[:, width:].notna().any(axis=1))[:1].tolist():
-            raise InputError(f"{self._line(row)} has more than {width} cells: mend the row")
+        for spare in range(width, len(cells)):
+            for row in np.flatnonzero(~_is_empty(self.cells[spare]))[:1].tolist():
+                raise InputError(f"{self._line(row)} has more than {width} cells: mend the row")
 
     def text(self, columns: list[int]) -> np.ndarray:
-        labels = self.frame[columns].fillna("").to_numpy(str)
+        labels = np.array([self.cells[at].tolist() for at in columns], str).T
         for row, at in np.argwhere(np.isin(labels, ["", "nan", "NaN", "NAN"]))[:1].tolist():
             raise InputError(
                 f"{self._cell(row, columns[at])} has no label: fill it in or drop the row"
@@ -155,21 +164,16 @@ class _Rows:
         return labels
 
     def numbers(self, columns: list[int]) -> np.ndarray:
-        chosen = self.frame[columns]
-        unparsed = chosen.select_dtypes(exclude=["number", "bool"])
-        if self.decimal == "." and any(map(_has_decimal_comma, unparsed.to_numpy().ravel())):
+        """As uint8 if that holds them exactly, and otherwise as float64."""
+        chosen = {at: self.cells[at] for at in columns}
+        unparsed = [at for at in columns if chosen[at].dtype == _TEXT]
+        if self.decimal == "." and any(any(map(_has_decimal_comma, chosen[at])) for at in unparsed):
             raise _DecimalCommaError
-        if unparsed.shape[1]:
-            chosen = chosen.copy()
-            for at in unparsed:
-                chosen[at] = [self._number(row, at, cell) for row, cell in enumerate(chosen[at])]
-        values = chosen.to_numpy()
-        if values.dtype.kind != "i":
-            values = values.astype(np.float64, copy=False)
-            if not np.isfinite(values).all():
-                row, at = np.argwhere(~np.isfinite(values))[0].tolist()
-                self._number(row, columns[at], self.frame[columns[at]].iloc[row])
-        return values
+        for at, column in chosen.items():
+            if at in unparsed or not np.isfinite(column).all():
+                chosen[at] = np.array([self._number(row, at, c) for row, c in enumerate(column)])
+        dtype = np.uint8 if all(map(_fits_a_byte, chosen.values())) else np.float64
+        return np.array(list(chosen.values()), dtype).T
 
     def _number(self, row: int, column: int, cell: Any) -> float:
         text = _TRUTH.get(str(cell).lower(), str(cell)).replace("\N{MINUS SIGN}", "-")
@@ -177,7 +181,7 @@ class _Rows:
         is_clear = is_number(text) and other_mark not in text
         if is_clear and np.isfinite(value := float(text.replace(",", "."))):
             return value
-        problem = "is empty" if cell != cell else f"holds {str(cell)[:40]!r}"
+        problem = "is empty" if cell != cell or cell == "" else f"holds {str(cell)[:40]!r}"
         if other_mark in text and is_number(re.sub("[.,]", "", text)):
             fix = "use one decimal mark, a point at best, and no thousands separator"
         else:
@@ -188,7 +192,7 @@ class _Rows:
         raise InputError(f"{self._cell(row, column)} {problem}: {fix}")
 
     def _line(self, row: int) -> str:
-        return f"{self.place}, line {self.layout.skipped + self.frame.index[row] + 1}"
+        return f"{self.place}, line {self.lines[row]}"
 
     def _cell(self, row: int, column: int) -> str:
         return f"{self._line(row)}, column {self.layout.names[column]!r}"
@@ -199,9 +203,17 @@ def _has_decimal_comma(cell: Any) -> bool:
     return "," in text and is_number(text) and not _MAYBE_THOUSANDS.fullmatch(text)
 
 
-def _as_pixels_if_exact(x: np.ndarray) -> np.ndarray:
-    if x.min() >= 0 and x.max() <= 255:
-        pixels = x.astype(np.uint8)
-        if x.dtype.kind == "i" or np.array_equal(pixels, x):
-            return np.ascontiguousarray(pixels)
-    return np.ascontiguousarray(x, np.float64)
+def _stripped(column: np.ndarray) -> np.ndarray:
+    """A column that pandas did not read as numbers becomes text, with "" for an empty cell."""
+    if column.dtype.kind in "biuf":
+        return column
+    return np.strings.strip(np.where(column != column, "", column).astype(_TEXT))
+
+
+def _is_empty(column: np.ndarray) -> np.ndarray:
+    return column == "" if column.dtype == _TEXT else np.isnan(column)
+
+
+def _fits_a_byte(column: np.ndarray) -> bool:
+    in_range = column.min() >= 0 and column.max() <= 255
+    return bool(in_range and (column.dtype.kind != "f" or np.all(column == np.floor(column))))

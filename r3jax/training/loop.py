@@ -87,7 +87,7 @@ class Session:
         else:
             state = self.state._replace(sums=devices.replicate(state.sums))
         data = self.prepared.epoch_data(self.epoch + 1)
-        return state, *devices.replicate((data.order, data.seed))
+        return state, devices.replicate(data.order), devices.replicate(data.seed)
 
     def check_finite(self, state: steps.State) -> None:
         before = self.run.arrays

@@ -79,7 +79,7 @@ def compare(name: str, model: Any, function: Function) -> dict[str, Any]:
     row: dict[str, Any] = {"Model": name}
     for who, search in searches.items():
         began = time.perf_counter()
-        moved = np.asarray(search()).reshape(x.shape)
+        moved = torch.as_tensor(search()).detach().numpy().reshape(x.shape)
         row[f"{who} (s)"] = time.perf_counter() - began
         assert np.linalg.norm((moved - x).reshape(len(x), -1), axis=1).max() < RADIUS * 1.001
         row[who] = f"{np.mean(np.argmax(model(moved), 1) == y):.1%}"
