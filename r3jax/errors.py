@@ -14,8 +14,10 @@ def one_of(what: str, name: str, known: Collection[str]) -> str:
     """Return `name` if it is known."""
     if not isinstance(name, str) or name not in known:
         alike = difflib.get_close_matches(str(name), list(known), n=1, cutoff=0.8)
-        fix = f"did you mean {alike[0]!r}?" if alike else f"choose from {', '.join(known):.600}"
-        raise InputError(f"unknown {what} {name!r}: {fix}")
+        fixes = [f"did you mean {each!r}?" for each in alike]
+        if len(known) <= 12 or not alike:
+            fixes.append(f"{'Or choose' if alike else 'choose'} from {', '.join(known):.600}")
+        raise InputError(f"unknown {what} {name!r}: {' '.join(fixes)}")
     return name
 
 

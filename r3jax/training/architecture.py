@@ -16,7 +16,7 @@ from r3jax.training.layers import RNL
 
 MAX_PARAMETERS = 10**9
 
-_FASTEST = 20.0
+_SLOWEST, _FASTEST = 3.0, 20.0
 
 
 class _Place(NamedTuple):
@@ -129,7 +129,7 @@ def _build(
         raise InputError(f"the model has {count:,} weights, over the limit of 10⁹: narrow it")
     if design.rnl_speed is None:
         # Each of a few columns weighs more than each of many pixels, and so must move less.
-        design = replace(design, rnl_speed=min(math.sqrt(sizes[0]), _FASTEST))
+        design = replace(design, rnl_speed=min(max(math.sqrt(sizes[0]), _SLOWEST), _FASTEST))
     kinds = architecture.layers
     preceding = ("convolution" if stages else "data", *kinds)
     places = map(_Place, sizes, sizes[1:], preceding, (*kinds[1:], None))

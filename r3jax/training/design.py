@@ -23,7 +23,7 @@ class Design:
     rnl_speed: float | None = setting(
         None,
         "Log-weights learn this many times faster than the rest. By default, the root of the "
-        "number of features, up to 20.",
+        "number of features, from 3 to 20.",
     )
     rnl_m: float = setting(0.1, "The service rate M of each RNL.")
     logit_power: float = setting(8.0, "A last RNL's logits are power * log A; with 0, A itself.")

@@ -107,7 +107,7 @@ def test_a_file_keeps_names_and_refuses_what_it_cannot_do(rng, tmp_path):
     ]
     with pytest.raises(InputError, match="call fit"):
         loaded.partial_fit(frame, labels)
-    newer = json.dumps({"format": "r3jax-classifier", "format_version": 2}).encode()
+    newer = json.dumps({"format": "r3jax-classifier", "format_version": 99}).encode()
     for record, message in ((np.frombuffer(newer, "u1"), "upgrade"), ([{}], "damaged")):
         np.savez(path, record=record)
         with pytest.raises(InputError, match=message):

@@ -103,7 +103,7 @@ def test_a_matrix_of_low_rank_has_no_inverse():
         (lambda key: r3net.init(key, 16, [8], "orthonormal"), "n ≥ m"),
         (lambda key: r3net.init(key, 16, [16, 16], "dct"), "widen it to 32"),
         (lambda key: r3net.init(key, 784, [784], "hadamard"), "512 and 1024"),
-        (lambda key: r3net.init(key, 4, [4], "gausian"), "choose from gaussian"),
+        (lambda key: r3net.init(key, 4, [4], "gausian"), "did you mean 'gaussian'"),
         (lambda key: r3net.init(key, 4, []), "widths"),
         (lambda key: r3net.init(key, 10**7, [10**7]), "GiB"),
         (lambda key: r3net.apply(r3net.init(key, 4, [4]), np.ones(5)), r"\[\.\.\., 4\]"),

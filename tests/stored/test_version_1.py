@@ -81,7 +81,7 @@ def test_the_same_paper_command_resumes():
 
 
 def test_a_changed_model_does_not_get_an_old_run():
-    options = {"epochs": 3, "out": "own", "progress": False}
+    options = {"epochs": 3, "momentum": 0.97, "out": "own", "progress": False}
     assert len(train(Own(0, speed=25.0), "digits", **options).history) == 3
     for changed in (Own(0, speed=3.0), Own(0, lambda x: nnx.relu(-x), speed=25.0)):
         with pytest.raises(InputError, match="different run"):

@@ -172,7 +172,7 @@ def test_regression_on_the_command_line(rng, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     frame = pd.DataFrame(rng.random((300, 3)), columns=list("abc"))
     frame.assign(price=900 * frame.a - 400, age=frame.b + frame.c).to_csv("a.csv", index=False)
-    line = "train mnist-mlp --hidden 32 --data a.csv --epochs 30 --batch-size 16 --label price"
+    line = "train mnist-mlp --hidden 64 64 --data a.csv --label price"
     assert main(line.split()) == 2 and "--task regression" in capsys.readouterr().err
     assert main([*line.split(), "age", "--task", "regression", "--out", "run"]) == 0
     assert main(["evaluate", "run", "--data", "a.csv"]) == 0
