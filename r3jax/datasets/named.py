@@ -112,7 +112,7 @@ def _prepared_splits(name: str, builder: Any) -> dict[str, Iterable[Any]]:
     if not find_spec("tensorflow"):
         raise InputError(
             f"TFDS needs TensorFlow for {name}: install r3jax with its tfds extra, as in "
-            'pip install ".[tfds]", or run pip install tensorflow'
+            'pip install ".[tfds]"'
         )
     builder.download_and_prepare()
     return tfds.as_numpy(builder.as_dataset(shuffle_files=False))
