@@ -12,7 +12,7 @@ import foolbox
 import numpy as np
 import torch
 import torchattacks
-from timing import show
+from timing import seconds, show
 
 from r3jax import attacks, datasets
 from r3jax.classifier import R3NetClassifier
@@ -71,12 +71,15 @@ def compare(name: str, model: Any, function: Function) -> dict[str, Any]:
         bounded = foolbox.PyTorchModel(peer, bounds=(0, 1))
         return foolbox.attacks.L2FMNAttack(steps=1000)(bounded, images, labels, epsilons=RADIUS)[1]
 
+    def ours() -> np.ndarray:
+        return attacks.attack_in_batches(model, x, y, RADIUS, box=(0, 1))
+
     searches = {
-        "r3jax": lambda: attacks.attack_in_batches(model, x, y, RADIUS, box=(0, 1)),
+        "r3jax": ours,
         "AutoAttack": lambda: torchattacks.AutoAttack(peer, "L2", RADIUS, seed=0)(images, labels),
         "FMN": fmn,
     }
-    row: dict[str, Any] = {"Model": name}
+    row: dict[str, Any] = {"Model": name, "First call (s)": seconds(ours)}
     for who, search in searches.items():
         began = time.perf_counter()
         moved = torch.as_tensor(search()).detach().numpy().reshape(x.shape)
@@ -102,4 +105,4 @@ for name, (kind, changes) in stacks.items():
     rows.append(compare(name, run.model, stack_in_torch(run)))
 ridge = R3NetClassifier((512,), window=None).fit(data.scaling.apply(data.train.x), data.train.y)
 rows.append(compare("R3Net", ridge.as_function(), r3net_in_torch(ridge)))
-show(f"Accuracy under attack on {count} test images. Seconds include compilation.", rows)
+show(f"Accuracy under attack on {count} test images. The first call of r3jax compiles.", rows)
