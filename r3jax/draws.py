@@ -23,12 +23,16 @@ _SINE = [(-1) ** k * (math.pi / 2) ** (2 * k + 1) / math.factorial(2 * k + 1) fo
 ]
 
 
+def is_key(leaf: Any) -> bool:
+    return jax.dtypes.issubdtype(getattr(leaf, "dtype", float), jax.dtypes.prng_key)
+
+
 def as_key(key: Any) -> jax.Array:
     """A typed key from a typed or an old-style one."""
     dtype = getattr(key, "dtype", None)
     if dtype == np.uint32 and key.ndim == 1:
         return jax.random.wrap_key_data(key)
-    if dtype is None or not jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key) or key.ndim:
+    if not is_key(key) or key.ndim:
         raise InputError("key must be one JAX key: make it with jax.random.key(seed)")
     return key
 

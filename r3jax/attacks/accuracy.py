@@ -16,6 +16,7 @@ from r3jax.draws import as_key
 from r3jax.errors import InputError, one_of, real_number, whole_number
 
 _BATCH_SIZE = 256
+_STEPS, _TARGETS = 30, 9
 
 
 def attack(
@@ -26,8 +27,8 @@ def attack(
     *,
     norm: str = "l2",
     box: Box = None,
-    steps: int = 30,
-    targets: int = 9,
+    steps: int = _STEPS,
+    targets: int = _TARGETS,
     key: jax.Array | None = None,
 ) -> jax.Array:
     """Move each example by at most `radius`, to lift a rival's logit above its label's.
@@ -68,8 +69,8 @@ def attack_in_batches(
     *,
     norm: str = "l2",
     box: Box = None,
-    steps: int = 30,
-    targets: int = 9,
+    steps: int = _STEPS,
+    targets: int = _TARGETS,
     key: jax.Array | None = None,
 ) -> np.ndarray:
     """`attack` for any number of examples. It leaves each alone once that is labelled wrongly."""

@@ -1,6 +1,5 @@
 """Data sets by name: scikit-learn's digits, and TensorFlow Datasets' catalogue."""
 
-import hashlib
 import http.client
 import os
 import shutil
@@ -18,6 +17,7 @@ from r3jax.datasets.reading import Content, Examples, Request
 from r3jax.datasets.scaling import PIXELS, Scaling
 from r3jax.datasets.sources import File, check_size
 from r3jax.errors import InputError, first_line
+from r3jax.storage.files import sha256
 
 # We read these sets' official files ourselves, so they need no TensorFlow.
 OFFICIAL = ("mnist", "fashion_mnist", "kmnist", "cifar10")
@@ -46,7 +46,7 @@ def _downloads(name: str, cache: Path) -> list[File]:
     for url, info in tfds.builder_cls(name).url_infos.items():
         # TFDS names its own downloads by a hash, so a cached file is known by its content.
         cached = (path for path in folder.glob("*") if path.stat().st_size == info.size)
-        path = next((path for path in cached if _sha256(path) == info.checksum), None)
+        path = next((path for path in cached if sha256(path) == info.checksum), None)
         path = path or _download(name, url, folder / info.filename, info.checksum)
         files.append(File.on_disk(path, info.filename))
     return files
@@ -63,14 +63,9 @@ def _download(name: str, url: str, path: Path, checksum: str) -> Path:
                 f"cannot download {name} ({first_line(error):.200}): {advice}"
             ) from None
         file.flush()
-        if _sha256(scratch) != checksum:
+        if sha256(scratch) != checksum:
             raise InputError(f"a download of {name} has the wrong checksum: {advice}")
     return path
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _read_tfds(name: str, cache: Path) -> Content:

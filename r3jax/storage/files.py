@@ -1,6 +1,7 @@
 """Files that are written whole or not at all."""
 
 import csv
+import hashlib
 import os
 import re
 import shutil
@@ -76,6 +77,11 @@ def write_csv(path: PathLike, rows: Sequence[Mapping[str, Any]]) -> None:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(map(cell, names))
         writer.writerows([cell(row.get(name)) for name in names] for row in rows)
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _remove(path: Path) -> None:

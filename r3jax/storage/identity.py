@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from r3jax.draws import is_key
 from r3jax.storage.migrations import NOT_RECORDED
 from r3jax.storage.records import library_versions
 
@@ -111,8 +112,7 @@ def _program_lines(traced: Any, arrays: list[Any]) -> Iterator[str]:
 
 
 def _values(array: Any) -> np.ndarray:
-    is_key = jax.dtypes.issubdtype(getattr(array, "dtype", float), jax.dtypes.prng_key)
-    return np.asarray(jax.random.key_data(array) if is_key else array)
+    return np.asarray(jax.random.key_data(array) if is_key(array) else array)
 
 
 def _finite(array: Any) -> np.ndarray:

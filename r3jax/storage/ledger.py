@@ -1,10 +1,10 @@
 """The list of what a job wrote into its folder, so that nothing else is replaced or deleted."""
 
-import hashlib
 import os
 from contextlib import suppress
 from pathlib import Path
 
+from r3jax.storage.files import sha256
 from r3jax.storage.records import read_json, write_json
 
 
@@ -50,5 +50,4 @@ class Ledger:
 def _marks(path: Path) -> list[str]:
     if path.is_dir():
         return [file.relative_to(path).as_posix() for file in path.rglob("*") if file.is_file()]
-    with path.open("rb") as file:
-        return [hashlib.file_digest(file, "sha256").hexdigest()[:16]]
+    return [sha256(path)[:16]]

@@ -13,7 +13,7 @@ from r3jax.datasets.extent import Extent
 from r3jax.errors import InputError
 from r3jax.training import convolution
 from r3jax.training.design import Design
-from r3jax.training.images import as_images
+from r3jax.training.images import as_images, image_shape
 from r3jax.training.layers import RNL, Dropout
 
 GLOROT = nnx.initializers.glorot_uniform()
@@ -106,7 +106,7 @@ class ConvStages(nnx.Module):
         design: Design,
         rngs: nnx.Rngs,
     ) -> None:
-        shape = jax.eval_shape(as_images, jax.ShapeDtypeStruct((1, *shape), "f4")).shape[1:]
+        shape = image_shape(shape)
         stages = []
         for pair in channels:
             stages.append(ConvStage(shape, pair, pad_first, design.conv_dropout, rngs))

@@ -31,11 +31,16 @@ def as_images(x: jax.Array) -> jax.Array:
     )
 
 
+def image_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """(height, width, channels) of one example of this shape."""
+    return jax.eval_shape(as_images, jax.ShapeDtypeStruct((1, *shape), "f4")).shape[1:]
+
+
 def usual_shift(shape: tuple[int, ...]) -> int:
     """A fourteenth of the side. Flat rows may be a table, whose columns must stay in place."""
     if len(shape) not in (2, 3):
         return 0
-    return min(jax.eval_shape(as_images, jax.ShapeDtypeStruct((1, *shape), "f4")).shape[1:3]) // 14
+    return min(image_shape(shape)[:2]) // 14
 
 
 @dataclass(frozen=True)

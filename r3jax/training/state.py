@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
+from r3jax.draws import is_key
 from r3jax.errors import InputError
 
 Arrays = dict[str, Any]
@@ -79,10 +80,6 @@ def modules_with(method: str, model: nnx.Module) -> Iterator[Any]:
     for _, node in list(nnx.iter_graph(model)):
         if isinstance(node, nnx.Module) and callable(getattr(node, method, None)):
             yield node
-
-
-def is_key(leaf: Any) -> bool:
-    return jax.dtypes.issubdtype(getattr(leaf, "dtype", float), jax.dtypes.prng_key)
 
 
 def check_fit(saved: Arrays, expected: Arrays) -> None:

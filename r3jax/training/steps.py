@@ -11,10 +11,11 @@ import optax
 from flax import nnx
 
 from r3jax import devices
+from r3jax.draws import is_key
 from r3jax.training.blocks import ConvStage
 from r3jax.training.images import Augmentation, as_float
 from r3jax.training.layers import RNL
-from r3jax.training.state import Arrays, Skeleton, is_key, take_apart
+from r3jax.training.state import Arrays, Skeleton, take_apart
 from r3jax.training.tasks import Measure, OfOutputs
 
 
@@ -107,8 +108,9 @@ def one_step(job: Job, state: State, data: EpochData) -> State:
     weights = job.skeleton.weights(state.arrays)
     (loss, (changed, outputs)), gradient = jax.value_and_grad(mean_loss, has_aux=True)(weights)
     weights, optimiser = _updated(job, weights, gradient, state.optimiser, loss, mean_loss)
+    changed |= weights
     # What a model adds to itself, such as sown values, is not kept.
-    arrays = {name: (changed | weights)[name] for name in state.arrays}
+    arrays = {name: changed[name] for name in state.arrays}
     sums = [loss * counted.sum()]
     for metric in job.metrics:
         # From the state that the loss had, so that XLA can merge their forward passes.
