@@ -1,8 +1,9 @@
-"""Writes version_1/, a file of every stored format with what it must give.
+"""Writes a file of every stored format, with what it must give.
 
-It needs release 0.1.0 (commit 2b98c80), and is kept to show how each file was made.
+Run it under a release before a format changes. version_1 is from 0.1.0 (commit 2b98c80), and
+version_2 from 0.2.0 (commit 3bbe7b1).
 
-python write_version_1.py version_1
+python write.py version_N
 """
 
 import json
