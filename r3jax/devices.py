@@ -1,9 +1,9 @@
 """The devices: their mesh and memory, and the start of a job on several hosts."""
 
 import os
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-from functools import cache
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -15,6 +15,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from r3jax.errors import InputError
 
 AXIS = "devices"
+
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def mesh() -> Mesh:
@@ -89,10 +91,6 @@ def start_hosts() -> None:
         jax.distributed.initialize(cluster_detection_method="slurm")
 
 
-def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
-
-
 def cores() -> int:
     """The CPU cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -104,28 +102,59 @@ def is_traced(tree: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in leaves)
 
 
-def float64() -> AbstractContextManager[Any]:
-    """A scope in which JAX has 64-bit types, whatever the program's own setting."""
+def copies_under_vmap(tree: Any) -> int:
+    """How many times over the `vmap`s that these arrays show will run a computation on them."""
+    traced = [leaf for leaf in jax.tree.leaves(tree) if isinstance(leaf, jax.core.Tracer)]
+    joint: Any = sum((leaf == leaf).any() for leaf in traced)
+    copies = 1
+    while getattr(joint, "batch_dim", None) is not None:
+        copies, joint = copies * joint.val.shape[joint.batch_dim], joint.val
+    return copies
+
+
+@contextmanager
+def float64() -> Iterator[None]:
+    """A scope in which JAX has true 64-bit types, whatever the program's own setting.
+
+    Its work runs on the host. If JAX was started without a CPU, a GPU serves, but not a TPU.
+    """
+    try:
+        device = jax.local_devices(backend="cpu")[0]
+    except RuntimeError:
+        if (device := jax.local_devices()[0]).platform == "tpu":
+            raise InputError("a TPU only emulates float64: set JAX_PLATFORMS=tpu,cpu") from None
     home: Any = jax if hasattr(jax, "enable_x64") else jax.experimental  # it moved in JAX 0.8
-    return home.enable_x64(True)
+    with home.enable_x64(True), jax.default_device(device):
+        yield
 
 
 def memory() -> int:
     """The bytes that one device has."""
     statistics = jax.local_devices()[0].memory_stats() or {}
-    return statistics.get("bytes_limit") or psutil.virtual_memory().total
+    return statistics.get("bytes_limit") or host_memory()
 
 
-def check_fits(what: str, size: float, advice: str) -> None:
-    """Refuse a job of `size` bytes that the device cannot hold."""
-    if size > (limit := memory()):
+def host_memory() -> int:
+    """The bytes that this process may use, which a container can limit."""
+    limits = [psutil.virtual_memory().total]
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):  # no such file, or "max"
+            limits.append(int(Path(path).read_text()))
+    return min(limits)
+
+
+def check_fits(what: str, size: float, advice: str, *, on_host: bool = False) -> None:
+    """Refuse a job of `size` bytes that the device, or the host, cannot hold."""
+    owner, limit = ("the host", host_memory()) if on_host else ("a device", memory())
+    if size > limit:
         raise InputError(
-            f"{what} needs {size / 2**30:,.1f} GiB, and a device has {limit / 2**30:.1f}: {advice}"
+            f"{what} needs {size / 2**30:,.1f} GiB, and {owner} has {limit / 2**30:.1f}: {advice}"
         )
 
 
-@cache
-def outermost_jit(function: Callable[..., Any], **options: Any) -> Any:
-    """`jax.jit` for a call from plain Python, where XLA can be told to use all of AVX-512."""
-    wide = {"xla_cpu_prefer_vector_width": 512} if on_cpu() else None
-    return jax.jit(function, compiler_options=wide, **options)
+def least_on_any_host(value: int) -> int:
+    """A size that all hosts agree on, although their cores and memory may differ."""
+    if jax.process_count() == 1:
+        return value
+    with jax.core.eval_context():
+        return int(multihost_utils.process_allgather(np.int32(value)).min())

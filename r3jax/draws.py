@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from r3jax import tuning
 from r3jax.errors import InputError
 
 _ROTATIONS = ((17, 29, 16, 24), (13, 15, 26, 6))
@@ -34,6 +35,15 @@ def as_key(key: Any) -> jax.Array:
         return jax.random.wrap_key_data(key)
     if not is_key(key) or key.ndim:
         raise InputError("key must be one JAX key: make it with jax.random.key(seed)")
+    return key
+
+
+def as_threefry(key: Any) -> jax.Array:
+    """A Threefry key from any. What other generators give under `vmap` depends on the batch."""
+    data = jax.random.key_data(as_key(key))
+    key = jax.random.wrap_key_data(data[:2], impl="threefry2x32")
+    for at in range(2, len(data)):
+        key = jax.random.fold_in(key, data[at])
     return key
 
 
@@ -67,10 +77,7 @@ def normal_pair(key: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
     # The angle stays an integer until here, so that both results are finely spaced around 0.
     angle = lax.bitcast_convert_type(b | 1, jnp.int32)
     sine, cosine = _quarter_sine(angle), _quarter_sine(2**31 - 1 - jnp.abs(angle) + 1)
-    # As one complex array, both are made in one pass. XLA would run the generator for each.
-    both = lax.complex(radius * sine, jnp.where(a & 1 == 1, radius, -radius) * cosine)
-    both = lax.optimization_barrier(both)
-    return both.real, both.imag
+    return tuning.in_one_pass(radius * sine, jnp.where(a & 1 == 1, radius, -radius) * cosine)
 
 
 def normal(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:

@@ -27,7 +27,7 @@ class Extent(NamedTuple):
         x = scaling.apply(x)
         mean, variance = x.mean(0, dtype=float), x.var(0, dtype=float)
         box = None
-        if _are_pixels(x):
+        if are_pixels(x):
             box = float(x.min()), float(x.max())
             # The mean alone would lie just beside a plain background, which noise then crosses.
             centre, spread = (mean.mean() + np.mean(box)) / 2, np.sqrt(variance.mean() + mean.var())
@@ -37,9 +37,10 @@ class Extent(NamedTuple):
         return cls(np.asarray(centre), spread, math.sqrt(np.sum(variance / spread**2)), box)
 
 
-def _are_pixels(x: np.ndarray) -> bool:
+def are_pixels(x: np.ndarray) -> bool:
     """Images, or flat rows of a square size in which most features span one range."""
     size = x[0].size
     if x.ndim == 2 and (size < 64 or math.isqrt(size) ** 2 != size):
         return False
-    return bool(np.median(np.ptp(x, axis=0)) >= np.ptp(x) / 2)
+    low, high = x.min(0).astype(float), x.max(0).astype(float)
+    return bool(np.median(high - low) >= (high.max() - low.min()) / 2)

@@ -11,7 +11,7 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
-from r3jax import devices
+from r3jax import devices, tuning
 from r3jax.errors import InputError, whole_number
 from r3jax.queues.network import Network, check_rates, is_valid, shaped
 
@@ -77,7 +77,7 @@ def steady_state(network: Network, *, max_steps: int = 100_000) -> SteadyState:
     network, batch = shaped(network)
     max_steps = whole_number("max_steps", max_steps, maximum=2**31 - 1)
     eager = not devices.is_traced(network)
-    if eager and devices.on_cpu() and math.prod(batch) >= _WORTH_THREADS:
+    if eager and tuning.threads() > 1 and math.prod(batch) >= _WORTH_THREADS:
         state = _solve_on_all_cores(network, max_steps, batch)
     else:
         state = _solve_some(network, max_steps, batch, np.arange(math.prod(batch)).reshape(batch))
@@ -87,7 +87,7 @@ def steady_state(network: Network, *, max_steps: int = 100_000) -> SteadyState:
 
 
 def _solve_on_all_cores(network: Network, max_steps: int, batch: tuple[int, ...]) -> SteadyState:
-    count, cores = math.prod(batch), devices.cores()
+    count, cores = math.prod(batch), tuning.threads()
     shares = np.resize(np.arange(count), (cores, -(-count // cores)))
     program = _solve_some.lower(network, max_steps, batch, shares[0]).compile()
     with ThreadPoolExecutor(cores) as pool:
@@ -114,9 +114,8 @@ def _solve_some(
 
         return _solve(Network(*map(pick, network, (2, 2, 1, 1, 1))), max_steps)
 
-    # One at a time, a network's weights stay in a CPU's cache through all its steps.
-    over_all = partial(lax.map, solve) if devices.on_cpu() else jax.vmap(solve)
-    return jax.tree.map(lambda a: a.reshape(indices.shape + a.shape[1:]), over_all(indices.ravel()))
+    states = tuning.over_problems(solve, indices.ravel())
+    return jax.tree.map(lambda a: a.reshape(indices.shape + a.shape[1:]), states)
 
 
 def _solve(network: Network, max_steps: int) -> SteadyState:

@@ -15,7 +15,7 @@ import numpy as np
 from jax import lax
 from jax.tree_util import Partial
 
-from r3jax import devices, draws, montecarlo
+from r3jax import devices, draws, montecarlo, tuning
 from r3jax.errors import InputError, real_number, whole_number
 from r3jax.montecarlo.summary import Sum
 from r3jax.queues.network import Network, check_rates, shaped
@@ -103,7 +103,7 @@ def simulate(
     block = _block(size)
     blocks = [math.ceil(clock * burn_in / block), max(math.ceil(clock * duration / block), 1)]
     replica = Partial(_replica, events, jnp.zeros(size + 1, jnp.int32), *blocks)
-    chunk_size = min(max(2**16 // block, 8), 128)
+    chunk_size = tuning.replicas_at_once(block)
     counts, total, happened = montecarlo.draw(replica, key, range(replicas), chunk_size=chunk_size)
     fired: Any
     law: Any

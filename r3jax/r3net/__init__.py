@@ -3,6 +3,8 @@
 Everything here is pure, and works under `jit`, `vmap` and `grad`.
 """
 
+from r3jax.r3net.activations import ACTIVATIONS, Activation, LeakyRelu, MaxMin, SignSplit
+from r3jax.r3net.blocks import Block, Network, Params
 from r3jax.r3net.closed_forms import expected_gain, mean_flips, mean_gain
 from r3jax.r3net.families import (
     DCT,
@@ -16,27 +18,40 @@ from r3jax.r3net.families import (
     Rademacher,
 )
 from r3jax.r3net.guarantees import TOLERANCE, bounds, pair_bounds
-from r3jax.r3net.network import Params, apply, apply_pair, init, invert, measure
+from r3jax.r3net.images import Convolution, Pooling, Windows
+from r3jax.r3net.maps import FastWeights, LinearMap, Matrix, as_matrix
+from r3jax.r3net.network import apply, apply_pair, init, invert, measure
 from r3jax.r3net.quantities import Quantities, contraction, distortion, flips, gain, kappa
 from r3jax.r3net.sparsity import isometry_constant, sampled_isometry_constant, width_rule
 from r3jax.r3net.splitter import sign_merge, sign_split
 from r3jax.r3net.transforms import dct, haar_wavelet, hadamard
-from r3jax.r3net.weights import FastWeights, as_matrix
 
 __all__ = [
+    "ACTIVATIONS",
     "DCT",
     "FAMILIES",
     "TOLERANCE",
+    "Activation",
     "Bernoulli",
+    "Block",
+    "Convolution",
     "Family",
     "FastWeights",
     "Gaussian",
     "HaarWavelet",
     "Hadamard",
+    "LeakyRelu",
+    "LinearMap",
+    "Matrix",
+    "MaxMin",
+    "Network",
     "Orthonormal",
     "Params",
+    "Pooling",
     "Quantities",
     "Rademacher",
+    "SignSplit",
+    "Windows",
     "apply",
     "apply_pair",
     "as_matrix",

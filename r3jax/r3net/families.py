@@ -8,11 +8,11 @@ from typing import ClassVar
 import jax
 import jax.numpy as jnp
 
-from r3jax import draws
+from r3jax import draws, tuning
 from r3jax.errors import InputError, one_of, real_number
 from r3jax.r3net import transforms
+from r3jax.r3net.maps import FastWeights, Weights, as_map
 from r3jax.r3net.vectors import along_and_across, divide, norm, squared_norm
-from r3jax.r3net.weights import FastWeights, Weights, multiply
 
 Pair = tuple[jax.Array, jax.Array]
 
@@ -21,9 +21,7 @@ class Family(ABC):
     """A distribution of n × m weights. A frozen dataclass with `draw` is a family of your own."""
 
     is_isometry: ClassVar[bool] = False  # whether WᵀW = I, which needs n ≥ m
-    is_isotropic: ClassVar[bool] = (
-        False  # whether rotating W changes nothing: the closed forms hold
-    )
+    is_isotropic: ClassVar[bool] = False  # whether rotating W changes nothing
 
     @abstractmethod
     def draw(self, key: jax.Array, n: int, m: int) -> Weights: ...
@@ -37,57 +35,67 @@ class Family(ABC):
 
     def multiply_pair(self, key: jax.Array, n: int, q: jax.Array, dq: jax.Array) -> Pair:
         """(Wq, WΔq) for one pair and a new W, which a family need not build."""
-        z, dz = multiply(self.draw(key, n, len(q)), jnp.stack([q, dq]))
+        z, dz = as_map(self.draw(key, n, len(q))).apply(jnp.stack([q, dq]))
         return z, dz
 
     def values_held(self, n: int, m: int) -> int:
         """About how many values `multiply_pair` holds at once."""
         return 2 * n * m
 
+    def values_stored(self, n: int, m: int) -> int:
+        """How many values `draw` gives."""
+        return n * m
+
     def __str__(self) -> str:
         return next((name for name, family in FAMILIES.items() if family == self), repr(self))
 
 
-@dataclass(frozen=True)
-class Gaussian(Family):
-    """Independent N(0, 1/n) entries."""
+class Isotropic(Family):
+    """Rotating such a W changes nothing, so two normal vectors say where it sends a pair."""
 
     is_isotropic = True
+
+    @abstractmethod
+    def pair_from_normals(
+        self, u: jax.Array, v: jax.Array, q: jax.Array, dq: jax.Array
+    ) -> Pair: ...
+
+    def multiply_pair(self, key: jax.Array, n: int, q: jax.Array, dq: jax.Array) -> Pair:
+        return self.pair_from_normals(*draws.normal_pair(key, n), q, dq)
+
+    def values_held(self, n: int, m: int) -> int:
+        return 0
+
+
+@dataclass(frozen=True)
+class Gaussian(Isotropic):
+    """Independent N(0, 1/n) entries."""
 
     def draw(self, key: jax.Array, n: int, m: int) -> Weights:
         return draws.normal(key, (n, m)) / math.sqrt(n)
 
-    def multiply_pair(self, key: jax.Array, n: int, q: jax.Array, dq: jax.Array) -> Pair:
+    def pair_from_normals(self, u: jax.Array, v: jax.Array, q: jax.Array, dq: jax.Array) -> Pair:
         # W maps the plane of q and Δq by two columns, and those are independent normal vectors.
-        length, along, across = (each / math.sqrt(n) for each in along_and_across(q, dq))
-        u, v = draws.normal_pair(key, n)
+        length, along, across = (each / math.sqrt(len(u)) for each in along_and_across(q, dq))
         return length * u, along * u + across * v
-
-    def values_held(self, n: int, m: int) -> int:
-        return 0
 
 
 @dataclass(frozen=True)
-class Orthonormal(Family):
-    """Uniformly random orthonormal columns."""
+class Orthonormal(Isotropic):
+    """Uniformly random orthonormal columns. For n < m, `draw` gives orthonormal rows."""
 
-    is_isometry = is_isotropic = True
+    is_isometry = True
 
     def draw(self, key: jax.Array, n: int, m: int) -> Weights:
-        basis, triangle = jnp.linalg.qr(draws.normal(key, (n, m)))
-        return jnp.where(triangle.diagonal()[None] < 0, -basis, basis)  # QR's own signs are biased
+        return orthonormalised(draws.normal(key, (n, m)))
 
-    def multiply_pair(self, key: jax.Array, n: int, q: jax.Array, dq: jax.Array) -> Pair:
+    def pair_from_normals(self, u: jax.Array, v: jax.Array, q: jax.Array, dq: jax.Array) -> Pair:
         length, along, across = along_and_across(q, dq)
-        u, v = draws.normal_pair(key, n)
         u = u * jax.lax.rsqrt(squared_norm(u))
         v = v - (u * v).sum() * u
-        dz = along * u + (divide(across, norm(v), 0) * v if n > 1 else 0)
+        dz = along * u + (divide(across, norm(v), 0) * v if len(u) > 1 else 0)
         # Nearly parallel draws leave v short of orthogonal, so the norm is set once more.
         return length * u, dz * divide(norm(dq), norm(dz), 0)
-
-    def values_held(self, n: int, m: int) -> int:
-        return 0
 
 
 @dataclass(frozen=True)
@@ -151,11 +159,13 @@ class _Fast(Family):
 
     def draw(self, key: jax.Array, n: int, m: int) -> Weights:
         signs = jnp.where(draws.words(key, m)[0] & 1, -1, 1) if self.random_signs else jnp.ones(m)
-        # Without the barrier, XLA draws each sign again wherever it is used.
-        return FastWeights(jax.lax.optimization_barrier(signs.astype(float)), self.transform, n)
+        return FastWeights(tuning.stored(signs.astype(float)), self.transform, n)
 
     def values_held(self, n: int, m: int) -> int:
         return 8 * n
+
+    def values_stored(self, n: int, m: int) -> int:
+        return m
 
 
 class DCT(_Fast):
@@ -184,6 +194,14 @@ FAMILIES: dict[str, Family] = {
     **{kind.transform: kind() for kind in (DCT, HaarWavelet, Hadamard)},
     **{f"signed_{kind.transform}": kind(True) for kind in (DCT, HaarWavelet, Hadamard)},
 }
+
+
+def orthonormalised(w: jax.Array) -> jax.Array:
+    """Gram–Schmidt on the columns of w or, if it has more columns than rows, on the rows."""
+    if w.shape[0] < w.shape[1]:
+        return orthonormalised(w.T).T
+    basis, triangle = jnp.linalg.qr(w)
+    return jnp.where(triangle.diagonal()[None] < 0, -basis, basis)  # QR's own signs are biased
 
 
 def as_family(weights: str | Family) -> Family:

@@ -1,27 +1,27 @@
 """Bounds on gain: the theorems' for one pair, and guaranteed ones for a whole network."""
 
-import math
-
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from r3jax.r3net.network import Params, checked, measure
-from r3jax.r3net.weights import Weights, singular_values
+from r3jax.errors import InputError
+from r3jax.r3net.activations import ActivationLike
+from r3jax.r3net.blocks import Network, Params, as_network
+from r3jax.r3net.network import measure
 
 # In float32, a ratio counts as past a bound only if it passes it by more than this share.
 TOLERANCE = 1e-5
 
 
-def bounds(params: Params, *, activation: str = "split") -> tuple[jax.Array, jax.Array]:
+def bounds(
+    params: Params, *, activation: ActivationLike | None = None
+) -> tuple[jax.Array, jax.Array]:
     """(lower, upper) on the gain of every pair: Π s_min² / 2 and Π s_max², over singular values.
 
-    Both are widened by the rounding error of the singular values. The lower bound is 0 if a
-    block has n < m, or with plain ReLU.
+    Both are widened by the rounding error of the singular values. Another activation brings its
+    own factors. The lower bound is 0 if a block has n < m or pools, and with plain ReLU.
     """
-    smallest, largest = jnp.stack([_singular_range(w) for w in checked(params, activation)], 1)
-    least_contraction = 0.5 if activation == "split" else 0.0
-    return jnp.prod(least_contraction * smallest**2), jnp.prod(largest**2)
+    return _bounds(as_network(params, activation))
 
 
 def pair_bounds(params: Params, x: ArrayLike, delta: ArrayLike) -> tuple[jax.Array, jax.Array]:
@@ -31,13 +31,16 @@ def pair_bounds(params: Params, x: ArrayLike, delta: ArrayLike) -> tuple[jax.Arr
     as 0. Orthonormal weights have δ = 0, which gives Theorem 2.
     """
     blocks = measure(params, x, delta)
+    if blocks.kappa is None:
+        raise InputError("Theorem 1 is about the sign splitter: for other activations, use bounds")
     spread = jnp.abs(blocks.distortion - 1)
     return jnp.prod(blocks.kappa * jnp.maximum(1 - spread, 0), -1), jnp.prod(1 + spread, -1)
 
 
-def _singular_range(w: Weights) -> jax.Array:
-    values, (n, m) = singular_values(w), w.shape
-    # LAPACK's error is ε · s_max times a slowly growing function of the size.
-    rounding = (4 + math.log2(max(n, m))) * jnp.finfo(values.dtype).eps * values.max()
-    smallest = jnp.maximum(values.min() - rounding, 0) if n >= m else 0
-    return jnp.stack([smallest, values.max() + rounding])
+@jax.jit
+def _bounds(network: Network) -> tuple[jax.Array, jax.Array]:
+    least, most = network.activation.contraction_range()
+    smallest = [(block.pooling is None) * block.weights.least_stretch() for block in network.blocks]
+    widest = 1 if network.scale is None else jnp.abs(network.scale).max()
+    lower = jnp.prod(least * jnp.stack(smallest) ** 2) / widest**2
+    return lower, most * network.stretches()[-1] ** 2

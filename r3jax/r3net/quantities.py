@@ -1,17 +1,17 @@
-"""The five quantities that say what a block does to a pair of inputs.
+"""The six quantities that say what a block does to a pair of inputs.
 
 For an identical pair each ratio is 0/0, and the paper's eq. 5 is empty. The ratios then return 1,
 with gradient 0: the limit of contraction and kappa as a pair closes in. A study leaves such
 pairs out.
 """
 
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from r3jax.r3net.splitter import output_changes
+from r3jax.r3net.activations import Activation, SignSplit
 from r3jax.r3net.vectors import as_pair, as_vectors, divide, scale_of, squared_norm
 
 T = TypeVar("T")
@@ -22,9 +22,20 @@ class Quantities(NamedTuple, Generic[T]):
 
     distortion: T  # ‖Δz‖² / ‖Δq‖²
     contraction: T  # ‖Δy‖² / ‖Δz‖²
-    kappa: T
+    kappa: T  # None unless the activation is the splitter
     flips: T
     gain: T  # ‖Δy‖² / ‖Δx‖², against the network's input
+    log_gain: T  # its natural logarithm, which stays in range at any depth
+
+
+class OfUnits(NamedTuple):
+    """What a block's activation alone does to a pair."""
+
+    contraction: jax.Array
+    kappa: Any
+    flips: jax.Array
+    dz_squared: jax.Array
+    dy_squared: jax.Array
 
 
 def kappa(z1: ArrayLike, z2: ArrayLike) -> jax.Array:
@@ -32,7 +43,7 @@ def kappa(z1: ArrayLike, z2: ArrayLike) -> jax.Array:
 
     M is the set of units whose two signs agree and are not zero. It is 1 for z₁ = z₂.
     """
-    return _of_units(z1, z2).kappa
+    return _of_split(z1, z2).kappa
 
 
 def contraction(z1: ArrayLike, z2: ArrayLike) -> jax.Array:
@@ -41,7 +52,7 @@ def contraction(z1: ArrayLike, z2: ArrayLike) -> jax.Array:
     >>> float(contraction([1.0, -2.0], [-1.0, 2.0]))
     0.5
     """
-    return _of_units(z1, z2).contraction
+    return _of_split(z1, z2).contraction
 
 
 def flips(z1: ArrayLike, z2: ArrayLike) -> jax.Array:
@@ -62,37 +73,29 @@ def gain(dx: ArrayLike, dy: ArrayLike) -> jax.Array:
     return divide(squared_norm(scale * dy), squared_norm(scale * dx), 1)
 
 
-def of_block(
-    z: jax.Array,
-    dz: jax.Array,
-    dq_squared: jax.Array,
-    dx_squared: jax.Array,
-    activation: str,
-    undefined: float,
-) -> tuple[Quantities[jax.Array], jax.Array]:
-    """A block's quantities, and ‖Δy‖². With plain ReLU, kappa is still the splitter's."""
+def of_units(
+    z: jax.Array, dz: jax.Array, changes: list[jax.Array], activation: Activation, undefined: float
+) -> OfUnits:
+    """From the units, their difference, and the parts of the output's difference."""
     moved = z + dz
     flipped = ((z > 0) != (moved > 0)) | ((z < 0) != (moved < 0))
-    dz_squared = squared_norm(dz)
-    kept = squared_norm(jnp.where(flipped, 0, dz))
-    crossed = jnp.where(flipped, jnp.square(z) + jnp.square(moved), 0).sum(-1)
-    is_split = activation == "split"
-    dy_squared = kept + crossed if is_split else squared_norm(*output_changes(z, dz, activation))
-    quantities = Quantities(
-        distortion=divide(dz_squared, dq_squared, undefined),
-        contraction=divide(dy_squared, dz_squared, undefined),
-        kappa=divide(jnp.maximum(kept, crossed), dz_squared, undefined),
-        flips=flipped.mean(-1, dtype=dz.dtype),
-        gain=divide(dy_squared, dx_squared, undefined),
-    )
-    return quantities, dy_squared
+    dz_squared, kappa = squared_norm(dz), None
+    if activation.has_kappa:
+        kept = squared_norm(jnp.where(flipped, 0, dz))
+        crossed = jnp.where(flipped, jnp.square(z) + jnp.square(moved), 0).sum(-1)
+        kappa = divide(jnp.maximum(kept, crossed), dz_squared, undefined)
+        dy_squared = kept + crossed
+    else:
+        dy_squared = jnp.stack([squared_norm(part) for part in changes]).sum(0)
+    contraction = divide(dy_squared, dz_squared, undefined)
+    return OfUnits(contraction, kappa, flipped.mean(-1, dtype=dz.dtype), dz_squared, dy_squared)
 
 
 @jax.jit
-def _of_vectors(z1: jax.Array, z2: jax.Array) -> Quantities[jax.Array]:
-    scale, one = scale_of(z2 - z1), jnp.ones(z1.shape[:-1], z1.dtype)
-    return of_block(scale * z1, scale * (z2 - z1), one, one, "split", 1)[0]
+def _of_vectors(z1: jax.Array, z2: jax.Array) -> OfUnits:
+    scale = scale_of(z2 - z1)
+    return of_units(scale * z1, scale * (z2 - z1), [], SignSplit(), 1)
 
 
-def _of_units(z1: ArrayLike, z2: ArrayLike) -> Quantities[jax.Array]:
+def _of_split(z1: ArrayLike, z2: ArrayLike) -> OfUnits:
     return _of_vectors(*as_pair("z1 and z2", z1, z2))

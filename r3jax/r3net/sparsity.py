@@ -10,8 +10,7 @@ import numpy as np
 
 from r3jax.draws import as_key
 from r3jax.errors import InputError, real_number, whole_number
-from r3jax.r3net.network import checked
-from r3jax.r3net.weights import Weights, as_matrix
+from r3jax.r3net.maps import Weights, as_matrix
 
 MAX_SUPPORTS = 10**7
 
@@ -32,7 +31,7 @@ def width_rule(nonzeros: int, input_dim: int, constant: float = 4.0) -> int:
     return max(math.ceil(real_number("constant", constant) * nonzeros * math.log(input_dim)), 1)
 
 
-def isometry_constant(w: Weights, order: int) -> jax.Array:
+def isometry_constant(w: Weights | np.ndarray, order: int) -> jax.Array:
     """The least δ with |‖Wq‖² − ‖q‖²| ≤ δ‖q‖² for all q with `order` non-zeros.
 
     It goes through every support, and so refuses more than 10⁷ of them.
@@ -61,8 +60,8 @@ def random_support(key: jax.Array, size: int, nonzeros: int) -> jax.Array:
     return jax.lax.top_k(jax.random.uniform(key, (size,)), nonzeros)[1]
 
 
-def _checked(w: Weights, order: int) -> tuple[jax.Array, int]:
-    w = as_matrix(checked([w], "split")[0])
+def _checked(w: Weights | np.ndarray, order: int) -> tuple[jax.Array, int]:
+    w = as_matrix(w)
     return w, whole_number("order", order, maximum=w.shape[1])
 
 

@@ -7,10 +7,9 @@ from functools import wraps
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jax.typing import ArrayLike
 
-from r3jax import devices
+from r3jax import tuning
 from r3jax.errors import InputError
 from r3jax.r3net.vectors import as_vectors
 
@@ -26,38 +25,25 @@ def check_power_of_two(name: str, size: int) -> None:
         )
 
 
-def _on_rows(cached_values: int) -> Callable[[Callable[[jax.Array], jax.Array]], Transform]:
-    """Turn a map of `[rows, n]` into a transform. A CPU takes as many values as stay in cache."""
+def _along_last_axis(transform: Callable[[jax.Array], jax.Array]) -> Transform:
+    """Turn a map of `[rows, n]` into one of `[..., n]`."""
 
-    def decorate(transform: Callable[[jax.Array], jax.Array]) -> Transform:
-        @jax.jit
-        def in_groups(x: jax.Array) -> jax.Array:
-            rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
-            group = max(cached_values // max(x.shape[-1], 1), 1)
-            if not devices.on_cpu() or len(rows) < 2 * group:
-                return transform(rows).reshape(x.shape) if x.size else x
+    @jax.jit
+    def compiled(x: jax.Array) -> jax.Array:
+        if not x.size:
+            return x
+        return tuning.over_rows(transform, x.reshape(-1, x.shape[-1]), x.shape[-1]).reshape(x.shape)
 
-            def write(index: jax.Array, out: jax.Array) -> jax.Array:
-                # Slices are clamped, so the last group overlaps the one before it.
-                part = transform(lax.dynamic_slice_in_dim(rows, index * group, group))
-                return lax.dynamic_update_slice_in_dim(out, part, index * group, 0)
-
-            return lax.fori_loop(0, -(-len(rows) // group), write, jnp.empty_like(rows)).reshape(
-                x.shape
-            )
-
-        return wraps(transform)(lambda x: in_groups(as_vectors("x", x)))
-
-    return decorate
+    return wraps(transform)(lambda x: compiled(as_vectors("x", x)))
 
 
-@_on_rows(2**19)
+@_along_last_axis
 def dct(x: jax.Array) -> jax.Array:
     """The orthonormal DCT-II, of any size."""
     return jax.scipy.fft.dct(x, norm="ortho")
 
 
-@_on_rows(2**17)
+@_along_last_axis
 def haar_wavelet(x: jax.Array) -> jax.Array:
     """The Haar transform: the scaled mean, then ever finer details. n is a power of two."""
     check_power_of_two("haar_wavelet", x.shape[-1])
@@ -65,11 +51,11 @@ def haar_wavelet(x: jax.Array) -> jax.Array:
     while x.shape[-1] > 1:
         pairs = x.reshape(len(x), -1, 2) * math.sqrt(0.5)
         details.insert(0, pairs[..., 0] - pairs[..., 1])
-        x = lax.optimization_barrier(pairs[..., 0] + pairs[..., 1])  # or each level redoes the last
+        x = tuning.stored(pairs[..., 0] + pairs[..., 1])
     return jnp.concatenate([x, *details], axis=-1)
 
 
-@_on_rows(2**19)
+@_along_last_axis
 def hadamard(x: jax.Array) -> jax.Array:
     """The orthonormal Walsh–Hadamard transform, in Sylvester's order. n is a power of two."""
     size = x.shape[-1]
@@ -81,9 +67,7 @@ def hadamard(x: jax.Array) -> jax.Array:
     while done < size:
         radix = min(size // done, 8)
         y, factor = y.reshape(-1, radix, done), _sylvester(radix).astype(x.dtype)
-        y = lax.optimization_barrier(
-            sum(y[:, j, None] * factor[None, :, j, None] for j in range(radix))
-        )
+        y = tuning.stored(sum(y[:, j, None] * factor[None, :, j, None] for j in range(radix)))
         done *= radix
     return y.reshape(x.shape)
 

@@ -1,7 +1,11 @@
 """Vectors along the last axis: their checks, and the geometry of a pair."""
 
+from collections.abc import Callable
+from typing import Any
+
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jax.typing import ArrayLike
 
 from r3jax.errors import InputError
@@ -35,8 +39,12 @@ def squared_norm(x: jax.Array) -> jax.Array:
 
 def norm(x: jax.Array) -> jax.Array:
     """‖x‖, with gradient 0 at 0."""
-    squared = squared_norm(x)
-    return jnp.where(squared == 0, 0, jnp.sqrt(jnp.where(squared == 0, 1, squared)))
+    return root(squared_norm(x))
+
+
+def root(x: jax.Array) -> jax.Array:
+    """√x, with gradient 0 at 0."""
+    return jnp.where(x == 0, 0, jnp.sqrt(jnp.where(x == 0, 1, x)))
 
 
 def divide(a: jax.Array, b: jax.Array, otherwise: ArrayLike) -> jax.Array:
@@ -46,8 +54,40 @@ def divide(a: jax.Array, b: jax.Array, otherwise: ArrayLike) -> jax.Array:
 
 def scale_of(delta: jax.Array) -> jax.Array:
     """A power of two, `[..., 1]`, that brings a difference near 1, where its square is safe."""
-    largest = jax.lax.stop_gradient(jnp.abs(delta).max(-1, keepdims=True, initial=0))
-    return jnp.ldexp(jnp.ones_like(largest), -jnp.clip(jnp.frexp(largest)[1], -100, 100))
+    largest = jnp.abs(delta).max(-1, keepdims=True, initial=0)
+    return power_of_two(-jnp.clip(exponent_of(largest), -100, 100), delta.dtype)
+
+
+def exponent_of(x: jax.Array) -> jax.Array:
+    """⌊log₂ x⌋ for x ≥ 0, from the bits of its float32, so between −127 and 128."""
+    bits = lax.bitcast_convert_type(lax.stop_gradient(x).astype(jnp.float32), jnp.int32)
+    return (bits >> 23 & 255) - 127
+
+
+def power_of_two(exponent: jax.Array, dtype: Any) -> jax.Array:
+    """Exactly 2^exponent: 0 below the range of float32, and infinite above it."""
+    bits = (jnp.clip(exponent, -127, 128).astype(jnp.int32) + 127) << 23
+    return lax.bitcast_convert_type(bits, jnp.float32).astype(dtype)
+
+
+def change_of(function: Callable[[jax.Array], Any], z: jax.Array, dz: jax.Array) -> Any:
+    """function(z + dz) − function(z), for each array that it gives.
+
+    Where that subtraction cannot be told from the slope times dz, it holds mostly rounding, and
+    the product is taken in its place.
+    """
+
+    def largest(x: jax.Array) -> jax.Array:
+        return jnp.abs(x).max(-1, keepdims=True)
+
+    def better(before: jax.Array, after: jax.Array, along_slope: jax.Array) -> jax.Array:
+        slope = divide(largest(along_slope), largest(dz), 0)
+        sizes = jnp.abs(before) + jnp.abs(after) + slope * largest(z)
+        agree = jnp.abs(after - before - along_slope) <= 4 * jnp.finfo(z.dtype).eps * sizes
+        return jnp.where(agree, along_slope, after - before)
+
+    along_slope = jax.jvp(function, (z + dz / 2,), (dz,))[1]
+    return jax.tree.map(better, function(z), function(z + dz), along_slope)
 
 
 def along_and_across(q: jax.Array, delta: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:

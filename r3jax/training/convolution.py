@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from r3jax import devices
+from r3jax import tuning
 
 # The gradient of this many values fits a core's cache beside its inputs.
 _CACHED_VALUES = 320_000
@@ -18,7 +18,12 @@ _CACHED_VALUES = 320_000
 
 def convolve(x: jax.Array, kernel: jax.Array, pad: int) -> jax.Array:
     """Correlate [examples, height, width, in] with [3, 3, in, out], after padding with zeros."""
-    return (_convolve_on_cpu if devices.on_cpu() else _convolve)(x, kernel, pad)
+    return tuning.choose(
+        x,
+        kernel,
+        cpu=lambda x, kernel: _convolve_on_cpu(x, kernel, pad),
+        plain=lambda x, kernel: _convolve(x, kernel, pad),
+    )
 
 
 def _convolve(x: jax.Array, kernel: jax.Array, pad: int) -> jax.Array:

@@ -127,7 +127,10 @@ class Session:
     def result(self) -> Trained:
         """The run so far, with its test metrics if it has ended."""
         if (self.has_stopped or self.run.finished) and self.run.test_metrics is None:
-            self.run = replace(self.run, test_metrics=self._measure("test"))
+            last = self.run.history[-1].items()
+            known = {k.removeprefix("test_"): v for k, v in last if k.startswith("test_")}
+            is_whole = len(known) == 1 + len(self.prepared.metric_names)
+            self.run = replace(self.run, test_metrics=known if is_whole else self._measure("test"))
             count = len(self.prepared.held_out["test"].y)
             checkpoints.write_result(self.folder, self.run, test_examples=count)
         return self.run
@@ -178,6 +181,8 @@ class Session:
 
     def _measure(self, held_out: str) -> dict[str, float]:
         run, (x, y) = self.run, self.prepared.held_out[held_out]
+        if not len(y):  # an estimator trains on all its rows
+            return {}
         # This host's copy, so that no other host has to take part.
         arrays = jax.device_put(run.arrays)
 
@@ -224,5 +229,5 @@ def _is_true(answer: Any) -> bool:
 def _summary(row: dict[str, Any]) -> str:
     """The training loss, and the first held-out metric."""
     held_out = [name for name in row if name.startswith(("validation_", "test_"))]
-    shown = ["loss", held_out[:2][-1]]
+    shown = ["loss", *held_out[:2][-1:]]
     return ", ".join(f"{name.replace('_', ' ')} {row[name]:.4g}" for name in shown)

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from flax import nnx
 
-from r3jax import devices, storage
+from r3jax import storage, tuning
 from r3jax.datasets import Dataset, Split
 from r3jax.datasets.extent import Extent
 from r3jax.errors import InputError, whole_number
@@ -114,7 +114,7 @@ def prepare(model: Any, data: Dataset, recipe: Recipe, seed: int, own: OwnParts)
     # Traced here, so that a run that cannot start claims no folder.
     state = steps.epoch_start(job, arrays, run.optimiser_state, 0)
     step = steps.one_step.trace(job, state, prepared.epoch_data(0))
-    if is_own_model and devices.on_cpu() and "conv_general_dilated" in str(step.jaxpr):
+    if is_own_model and tuning.is_slow_in_a_loop(step.jaxpr):
         return replace(prepared, job=replace(job, in_one_call=False))
     return prepared
 

@@ -10,12 +10,12 @@ import numpy as np
 import optax
 from flax import nnx
 
-from r3jax import devices
+from r3jax import devices, tuning
 from r3jax.draws import is_key
 from r3jax.training.blocks import ConvStage
 from r3jax.training.images import Augmentation, as_float
 from r3jax.training.layers import RNL
-from r3jax.training.state import Arrays, Skeleton, take_apart
+from r3jax.training.state import Arrays, Skeleton, modules_with, take_apart
 from r3jax.training.tasks import Measure, OfOutputs
 
 
@@ -51,6 +51,8 @@ class Job:
     def model(self, arrays: Arrays) -> Any:
         """The model in the modes in which it was built, so a frozen BatchNorm stays frozen."""
         model = self.skeleton.join(arrays)
+        for layer in modules_with("rely_on_constraints", model):
+            layer.rely_on_constraints()
         if self.dtype != "float32":
             model.set_attributes(
                 nnx.Linear, nnx.Conv, RNL, ConvStage, dtype=self.dtype, raise_if_not_found=False
@@ -76,7 +78,7 @@ def epoch_start(job: Job, arrays: Arrays, optimiser: list[Any], step: int) -> St
 
 def advance(job: Job, state: State, data: EpochData, steps: int) -> State:
     """Take `steps` steps, without waiting for the devices."""
-    compiled = partial(devices.outermost_jit, static_argnums=0, donate_argnums=1)
+    compiled = partial(tuning.outermost_jit, static_argnums=0, donate_argnums=1)
     if job.in_one_call:
         return compiled(_many_steps)(job, state, data, steps)
     for _ in range(steps):

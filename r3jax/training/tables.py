@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from tqdm.auto import tqdm
 
-from r3jax import devices, storage
+from r3jax import devices, storage, tuning
 from r3jax.datasets import Dataset
 from r3jax.errors import InputError, one_of
 from r3jax.training import checkpoints
@@ -130,8 +130,8 @@ def run_table(
     data = as_dataset(POSTER_DATA[model] if data is None else data)
     if data.task != "classification":
         raise InputError("the poster's tables are of accuracy: for regression, use train")
-    if together is None:  # a CPU gains nothing, and `vmap` makes a convolution a grouped one
-        together = not devices.on_cpu() and model == "mnist-mlp"
+    if together is None:  # `vmap` would make a convolution a grouped one
+        together = tuning.seeds_gain_from_vmap() and model == "mnist-mlp"
 
     resolved = sized_recipe(resolved, data, is_own_model=False)
     groups = [list(seeds)] if together else [[seed] for seed in seeds]
