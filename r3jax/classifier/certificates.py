@@ -1,16 +1,19 @@
-"""Radii inside which a prediction cannot change. docs/classifier.md derives both bounds."""
+"""Radii inside which a prediction cannot change. docs/classifier.md derives both bounds.
+
+All of this runs in float64, for which the allowance for rounding is made.
+"""
 
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jaxtyping import Array, Float
 
 from r3jax import r3net
-from r3jax.classifier.features import Features, last_block, scaled
+from r3jax.classifier.drawing import on_standardised_rows
 from r3jax.classifier.model import Model, read_out
-from r3jax.classifier.windows import Windows, norm_bound
-from r3jax.r3net.weights import singular_values
+from r3jax.r3net.vectors import norm
 
 _SEARCH_STEPS = 8
 
@@ -18,99 +21,93 @@ _SEARCH_STEPS = 8
 class Geometry(NamedTuple):
     """What the certificates of all inputs share."""
 
-    stretch: jax.Array  # ‖Δz‖ ≤ stretch · ‖Δx‖ at the last block
-    span: Any  # orthonormal columns among which Δz lies, or None if that is not known
-    offset_size: jax.Array  # the length of an input that the first block could map to its offsets
+    stretches: jax.Array  # of each block that is read: its ‖Δz‖ is at most this times ‖Δq‖
+    offset_size: jax.Array  # the length of an input that could do as much as all offsets
+    least_scale: jax.Array  # ‖Δx‖ is at least this times ‖Δq‖, for the standardised q
+    span: Any  # orthonormal columns among which the last Δz lies, or None if that is not known
 
 
 @jax.jit
-def geometry(features: Features) -> Geometry:
-    w = features.blocks[-1]
-    has_span = not isinstance(w, Windows) and w.shape[0] > w.shape[1]
-    span = jnp.linalg.qr(r3net.as_matrix(w))[0] if has_span else None
-    return Geometry(stretch(features), span, _offset_size(features))
-
-
-def stretch(features: Features) -> jax.Array:
-    """The product of the blocks' largest singular values. Splitters and pooling never stretch."""
-    norms = [
-        norm_bound(w) if isinstance(w, Windows) else singular_values(w).max()
-        for w in features.blocks
-    ]
-    return jnp.prod(jnp.stack(norms))
-
-
-def steepest_slope(linear: jax.Array, absolute: jax.Array) -> jax.Array:
-    """The Lipschitz constant in z of `linear · z + absolute · |z|`, along the last axis."""
-    squared = jnp.square(jnp.abs(linear) + jnp.abs(absolute)).sum(-1)
-    return jnp.where(squared > 0, jnp.sqrt(jnp.where(squared > 0, squared, 1)), 0)
+def geometry(model: Model) -> Geometry:
+    network = model.network
+    stretches = on_standardised_rows(network).stretches()
+    offset_size = jnp.zeros(())
+    for block, stretch in zip(network.blocks, stretches, strict=True):
+        if block.offsets is not None:
+            places = block.pooling.places if block.pooling else 1
+            offset_size += places * norm(block.offsets) / stretch
+    last = network.blocks[-1].weights
+    has_span = _has_local_bound(model) and last.shape[0] > last.shape[1]
+    span = jnp.linalg.qr(last.as_matrix())[0] if has_span else None
+    least_scale = jnp.abs(network.scale).min()
+    return Geometry(stretches[-len(model.readouts) :], offset_size, least_scale, span)
 
 
 @jax.jit
-def certified_radius(model: Model, shared: Geometry, x: jax.Array) -> jax.Array:
-    """An ℓ₂ radius around each row of `x`. Its allowance for rounding needs float64."""
-    _, z, magnitude = last_block(model.features, x)
-    scores = read_out(model, z, magnitude)
+def certified_radius(
+    model: Model, shared: Geometry, q: Float[Array, "rows m"]
+) -> Float[Array, " rows"]:
+    """An ℓ₂ radius in the data's own units, for each standardised row."""
+    network = on_standardised_rows(model.network)
+    outputs = network.all_outputs(q)
+    scores = read_out(model, outputs)
     winner = scores.argmax(-1)
-    linear, absolute = (each[winner][:, None] - each[None] for each in model[1:3])
-    # A sum of k terms errs by at most k ε of their sizes. This bounds all such errors at once.
-    rounding = 4 * jnp.finfo(x.dtype).eps * sum(_terms(w) ** 2 for w in model.features.blocks)
-    steepest = 2 * steepest_slope(model.linear, model.absolute).max()
-    size = shared.stretch * (
-        jnp.linalg.norm(scaled(model.features, x), axis=-1) + shared.offset_size
-    )
-    doubt = rounding * (steepest * size + 2 * jnp.abs(model.intercept).max())
-    margin = jnp.maximum(scores.max(-1, keepdims=True) - scores - doubt[:, None], 0)
 
-    reach = margin / steepest_slope(linear, absolute)
-    if not isinstance(model.features.blocks[-1], Windows):
-        reach = jnp.fmax(reach, _local_reach(model, shared.span, z, winner, margin))
+    def slope(of_readout: Any) -> jax.Array:
+        read = zip(shared.stretches, model.readouts, strict=True)
+        steepest = network.activation.steepest_slope
+        return jnp.stack([stretch * steepest(of_readout(w)) for stretch, w in read]).sum(0)
+
+    # A sum of k terms errs by at most k ε of their sizes. This bounds all such errors at once.
+    terms = sum((sum(block.weights.shape) + 8) ** 2 for block in network.blocks)
+    rounding = 4 * jnp.finfo(q.dtype).eps * terms
+    steepest_lead = 2 * slope(lambda w: w).max()
+    sizes = steepest_lead * (norm(q) + shared.offset_size) + 2 * jnp.abs(model.intercept).max()
+    lead = jnp.maximum(scores.max(-1, keepdims=True) - scores - rounding * sizes[:, None], 0)
+
+    reach = lead / slope(lambda w: w[winner][:, None] - w[None])
+    if _has_local_bound(model):
+        z = r3net.sign_merge(outputs[-1])
+        local = _local_reach(model.readouts[0], shared.span, z, winner, lead)
+        reach = jnp.fmax(reach, local / shared.stretches[0])
     # The errors at the moved point grow with the move.
-    reach = 1 / (1 / reach + rounding * steepest / margin)
-    own = jnp.arange(scores.shape[-1])[None] == winner[:, None]
-    reach = jnp.where(own, jnp.inf, jnp.where(margin > 0, reach, 0))
-    return (
-        jnp.maximum(1 - rounding, 0)
-        * reach.min(-1)
-        / shared.stretch
-        * jnp.min(model.features.scale)
-    )
+    reach = 1 / (1 / reach + rounding * steepest_lead / lead)
+    is_winner = jnp.arange(scores.shape[-1])[None] == winner[:, None]
+    reach = jnp.where(is_winner, jnp.inf, jnp.where(lead > 0, reach, 0))
+    return jnp.maximum(1 - rounding, 0) * reach.min(-1) * shared.least_scale
+
+
+def _has_local_bound(model: Model) -> bool:
+    is_split = model.network.activation == r3net.SignSplit()
+    return is_split and len(model.readouts) == 1 and model.network.blocks[-1].pooling is None
 
 
 def _local_reach(
-    model: Model, span: Any, z: jax.Array, winner: jax.Array, margin: jax.Array
-) -> jax.Array:
-    """[rows, classes]: the same from the slope at z, with a unit's flip paid for by its |z|."""
+    readout: jax.Array, span: Any, z: jax.Array, winner: jax.Array, lead: jax.Array
+) -> Float[Array, "rows classes"]:
+    """How far z may move, from the slope at z. A unit must travel its |z| before it flips."""
+    of_positive, of_negative = jnp.split(readout, 2, axis=-1)
     signs = jnp.where(z < 0, -1, 1)[:, None]
-    slopes = model.linear[None] + signs * model.absolute[None]
+    slopes = jnp.where(signs < 0, -of_negative[None], of_positive[None])
     if span is not None:
         slopes = slopes @ span @ span.T
     slope = jnp.take_along_axis(slopes, winner[:, None, None], 1) - slopes
-    bend = 2 * jnp.maximum(model.absolute[None] - model.absolute[winner][:, None], 0)
-    before, after, toll = slope**2, (slope + signs * bend) ** 2, bend * jnp.abs(z)[:, None]
+    kinks = of_positive + of_negative
+    harmful_kink = jnp.maximum(kinks[None] - kinks[winner][:, None], 0)
+    before, after = slope**2, (slope + signs * harmful_kink) ** 2
+    price_of_flip = harmful_kink * jnp.abs(z)[:, None]
 
     # Every μ > 0 gives a valid radius, so the bisection only has to come near the best.
     def bisect(_: Any, state: Any) -> Any:
         low, high, best = state
         mu = jnp.sqrt(low) * jnp.sqrt(high)
-        flips = mu[..., None] * (after - before) > toll
+        flips = mu[..., None] * (after - before) > price_of_flip
         rate = jnp.where(flips, after, before).sum(-1)
-        left = margin - mu * rate + jnp.where(flips, toll, 0).sum(-1)
+        left = lead - mu * rate + jnp.where(flips, price_of_flip, 0).sum(-1)
         rising = left > mu * rate
         best = jnp.fmax(best, 4 * mu * left)
         return jnp.where(rising, mu, low), jnp.where(rising, high, mu), best
 
-    low = margin / (2 * jnp.maximum(before, after).sum(-1))
-    high = jnp.minimum(margin / (2 * before.sum(-1)), 1e3 * low)
-    return jnp.sqrt(lax.fori_loop(0, _SEARCH_STEPS, bisect, (low, high, 0 * margin))[2])
-
-
-def _terms(w: Any) -> int:
-    return sum(w.shape) + 8
-
-
-def _offset_size(features: Features) -> jax.Array:
-    first = features.blocks[0]
-    places = first.shape[1] if isinstance(first, Windows) else 1
-    gain = stretch(features._replace(blocks=(first,)))
-    return jnp.linalg.norm(features.offsets) * places / gain
+    low = lead / (2 * jnp.maximum(before, after).sum(-1))
+    high = jnp.minimum(lead / (2 * before.sum(-1)), 1e3 * low)
+    return jnp.sqrt(lax.fori_loop(0, _SEARCH_STEPS, bisect, (low, high, 0 * lead))[2])

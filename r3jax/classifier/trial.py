@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from r3jax import attacks
-from r3jax.classifier.estimators import R3NetClassifier
+from r3jax.classifier.classification import R3NetClassifier
 from r3jax.datasets.labels import positions_among
 from r3jax.errors import InputError, real_number
 
@@ -42,16 +42,18 @@ def put_on_trial(
     right = positions == positions_among(classifier.classes_, labels.ravel())
     model = classifier.as_function()
 
-    def survives(radius: Any, box: attacks.Box) -> np.ndarray:
-        moved = attacks.attack_in_batches(model, examples, positions, radius, box=box)
-        return classifier.predict(moved) == predicted
+    def survives(radius: Any, box: attacks.Box, chosen: Any = slice(None)) -> np.ndarray:
+        moved = attacks.attack_in_batches(
+            model, examples[chosen], positions[chosen], radius, box=box
+        )
+        return classifier.predict(moved) == predicted[chosen]
 
     # An example that falls at one radius falls at all larger ones, and a certified one is left to
     # the last attack.
-    standing, attacked = right, {}
+    standing, attacked = right.copy(), {}
     for radius in sorted(radii):
         if (in_doubt := standing & (certified < radius)).any():
-            standing = standing & survives(radius * in_doubt, box)
+            standing[in_doubt] = survives(radius, box, in_doubt)
         attacked[radius] = float(standing.mean())
     rows = [
         {

@@ -19,7 +19,7 @@ COMMANDS = {
     "evaluate": "The accuracy of a trained model, also under noise and attack",
     "tables": "One of the poster's tables, over several seeds",
     "queue": "Simulate a network of queues, beside its exact steady state",
-    "certify": "Fit an R3Net classifier, certify it and attack it",
+    "certify": "Train an R3Net classifier, certify it and attack it",
 }
 _RESUMABLE = ("study", "train", "tables")
 
@@ -49,7 +49,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
     except KeyboardInterrupt:
-        is_saved = name == "resume" or (name in _RESUMABLE and "--out" in " ".join(rest))
+        is_saved = name in ("resume", "certify") or (
+            name in _RESUMABLE and "--out" in " ".join(rest)
+        )
         return _fail(
             "interrupted" + is_saved * "; the same command resumes from what was saved", 130
         )

@@ -13,7 +13,7 @@ from r3jax.errors import InputError, real_number
 
 @dataclass(frozen=True)
 class Options:
-    """Fit an R3Net classifier, and plot its clean, attacked and certified accuracy.
+    """Train an R3Net classifier, and plot its clean, attacked and certified accuracy.
 
     Radii are l2 distances between features scaled to [0, 1]. The data is digits by default.
 
@@ -21,11 +21,16 @@ class Options:
     """
 
     out: Path = Path("certify")
-    """The folder for certify.png, certify.json and classifier.npz."""
-    widths: tuple[int, ...] = (1024,)
-    """n of each block."""
+    """The folder for certify.png, certify.json, classifier.npz and the training's checkpoints.
+    The same command resumes there."""
+    widths: tuple[int, ...] | None = None
+    """The number of units in each block. By default, two trained blocks of 256."""
     radius: float = 0.6
-    """The radius that the readout is trained for. With 0, it is fitted by ridge regression."""
+    """The radius to train for. With 0, the blocks stay random, and ridge regression reads them."""
+    train_weights: bool = True
+    """Train the blocks as well as the readout."""
+    epochs: int = 20
+    """Passes over the training set. A small one is repeated, to make 1,000 steps in all."""
     radii: tuple[float, ...] = (0, 0.25, 0.5, 0.75, 1, 1.25, 1.58, 2)
     """The radii to certify and attack at."""
     noise: tuple[float, ...] = ()
@@ -42,7 +47,7 @@ def run(options: Options) -> None:
     data = options.source.load("digits")
     if data.task != "classification":
         raise InputError("certificates are about classes: leave out --task regression")
-    named = ("widths", "radius", "radii", "examples", "seed")
+    named = ("widths", "radius", "train_weights", "epochs", "radii", "examples", "seed")
     settings = {name: getattr(options, name) for name in named}
     settings["data"] = storage.fingerprint(*data.train)
     settings["test_data"] = storage.fingerprint(*data.test)
@@ -55,7 +60,13 @@ def _certify(data: Dataset, options: Options, folder: storage.Folder) -> None:
     x, y = some_of(data.test.x, data.test.y, options.examples, options.seed)
     print(f"Fitting on {len(data.train.y):,} examples.", flush=True)
     model = R3NetClassifier(
-        options.widths, radius=options.radius or None, random_state=options.seed
+        options.widths,
+        radius=options.radius or None,
+        train_weights=options.train_weights,
+        epochs=options.epochs,
+        filters="random",
+        out=options.out / "training",
+        random_state=options.seed,
     )
     model.fit(data.scaling.apply(data.train.x), data.classes[data.train.y])
     accuracy = model.score(data.scaling.apply(data.test.x), data.classes[data.test.y])

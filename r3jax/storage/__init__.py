@@ -2,7 +2,7 @@
 
 from r3jax.storage.files import PathLike, atomic, local_path, write_csv, write_text
 from r3jax.storage.folders import Folder, claim
-from r3jax.storage.identity import describe_computation, fingerprint
+from r3jax.storage.identity import describe_computation, exact_fingerprint, fingerprint
 from r3jax.storage.migrations import NOT_RECORDED
 from r3jax.storage.records import (
     as_plain,
@@ -22,6 +22,7 @@ __all__ = [
     "atomic",
     "claim",
     "describe_computation",
+    "exact_fingerprint",
     "fingerprint",
     "local_path",
     "pack",

@@ -36,15 +36,25 @@ def describe_computation(function: Callable[..., Any], *arguments: Any, probe: A
     compared: some numbers that the code gave on fixed inputs.
     """
     arrays = list(jax.tree.leaves(arguments))
-    # A new function each time, or JAX would hand back the trace of code that has since changed.
-    traced = jax.make_jaxpr(lambda *each: function(*each))(*arguments)
-    program = "\n".join(_program_lines(traced, arrays))
+    program = _program(function, arguments, arrays)
     return {
         "program": hashlib.sha256(program.encode()).hexdigest()[:16],
         "traced_by": _tracer(),
         "constants": [_sketch(array) for array in arrays],
         "probe": _finite(probe).tolist(),
     }
+
+
+def exact_fingerprint(function: Callable[..., Any], *arguments: Any) -> str | None:
+    """A hash that changes with what `function` computes, to the last bit of its constants.
+
+    It is None if the function holds traced values, or calls back into Python.
+    """
+    arrays: list[Any] = []
+    program = _program(function, arguments, arrays)
+    if "callback" in program or any(isinstance(each, jax.core.Tracer) for each in arrays):
+        return None
+    return fingerprint(np.frombuffer(program.encode(), np.uint8), *map(_values, arrays))
 
 
 def differences(old: Any, new: Any, name: str = "") -> Iterator[str]:
@@ -78,6 +88,12 @@ def _close(old: list[float], new: list[float], share: float) -> bool:
     if len(old) != len(new):
         return False
     return bool(np.linalg.norm(np.subtract(old, new)) <= share * np.linalg.norm(old))
+
+
+def _program(function: Callable[..., Any], arguments: Any, arrays: list[Any]) -> str:
+    # A new function each time, or JAX would hand back the trace of code that has since changed.
+    traced = jax.make_jaxpr(lambda *each: function(*each))(*arguments)
+    return "\n".join(_program_lines(traced, arrays))
 
 
 def _program_lines(traced: Any, arrays: list[Any]) -> Iterator[str]:

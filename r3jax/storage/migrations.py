@@ -1,5 +1,6 @@
 """From each released version of a stored format to the next. Files on disk are never rewritten."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -82,15 +83,62 @@ def _classifier_2(record: Record) -> Record:
     return record | {"scaling": [0.0, 1.0]}
 
 
+def _classifier_3(record: Record) -> Record:
+    """The file describes a network of blocks, whose readout is on y and not on z and |z|."""
+    arrays, blocks = dict(record["arrays"]), []
+    for number, about in enumerate(record["blocks"]):
+        stored: Record = {"array": f"block_{number}"}
+        block: Record = {"kind": "block", "offsets": None if number else {"array": "offsets"}}
+        if about["kind"] == "windows":
+            side, _, channels, _ = arrays[stored["array"]].shape
+            tile = -(-(np.array(about["image"]) - side + 1) // about["grid"])
+            windows = {"image": [*about["image"], channels], "side": side, "tiles": about["grid"]}
+            windows |= {"kind": "windows", "tile": tile.tolist()}
+            block["weights"] = {"kind": "convolution", "filters": stored, "windows": windows}
+            arrays["pooling"] = np.sqrt(tile.prod()) * np.eye(np.prod(about["grid"]))
+            block["pooling"] = {"kind": "pooling", "weights": {"array": "pooling"}}
+            block["pooling"]["tile_size"] = int(tile.prod())
+        elif about["kind"] == "matrix":
+            block["weights"] = {"kind": "matrix", "values": stored}
+        else:
+            options = {"transform": about["kind"], "width": about["width"]}
+            block["weights"] = {"kind": "transform", "signs": stored, **options}
+        blocks.append(block)
+    linear, absolute = arrays["linear"].astype(float), arrays["absolute"].astype(float)
+    arrays["readout"] = np.hstack([absolute + linear, absolute - linear])
+    arrays["centre"], arrays["scale"] = (np.ravel(a).astype(float) for a in record["scaling"])
+    network = {name: {"array": name} for name in ("centre", "scale")} | {"kind": "network"}
+    model = {"network": network | {"blocks": blocks}, "readouts": [{"array": "readout"}]}
+    model["intercept"] = {"array": "intercept"}
+    settings = record["settings"] | {"standardise": False, "filters": "random"}
+    settings["train_weights"] = False
+    if bernoulli := re.fullmatch(r"Bernoulli\(p=([\d.e-]+)\)", settings["weights"]):
+        settings["weights"] = {"family": "Bernoulli", "p": float(bernoulli[1])}
+    return record | {"arrays": arrays, "model": model, "settings": settings, "sharpness": None}
+
+
+def _certify_3(record: Record) -> Record:
+    """Earlier versions kept the random blocks."""
+    return record | {"settings": record["settings"] | {"train_weights": False, "epochs": 10}}
+
+
+def _sweep_3(record: Record) -> Record:
+    """A point that was under way starts again, since its sums lack the newer quantities.
+
+    Its samples are fixed by their indices, so it ends with the same values.
+    """
+    return record | {"done": 0, "summaries": None}
+
+
 # A format's version is one more than the number of its migrations.
 _MIGRATIONS: dict[str, list[Callable[[Record], Record]]] = {
     "run": [_run_2],
     "result": [_result_2],
     "table": [_table_2],
-    "sweep": [_sweep_2],
+    "sweep": [_sweep_2, _sweep_3],
     "queue": [_queue_2],
-    "certify": [_certify_2],
-    "classifier": [_classifier_2],
+    "certify": [_certify_2, _certify_3],
+    "classifier": [_classifier_2, _classifier_3],
 }
 
 

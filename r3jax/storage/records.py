@@ -46,7 +46,9 @@ def read_arrays(path: PathLike, kind: str) -> tuple[dict[str, Any], dict[str, np
     with _reading(path, kind), local_path(path).open("rb") as file:
         arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
         content = json.loads(arrays.pop("record").tobytes()) if "record" in arrays else None
-    return _checked(path, kind, content), arrays
+    # A migration may have to change the arrays too.
+    content = _checked(path, kind, isinstance(content, dict) and content | {"arrays": arrays})
+    return content, content.pop("arrays")
 
 
 def _record(kind: str, content: Mapping[str, Any]) -> str:

@@ -9,13 +9,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from tables import LABELS
 from timing import show
 
 from r3jax import datasets
 from r3jax.training import Architecture, train
-
-LABELS = dict.fromkeys(("Ionosphere", "Sonar", "Vehicle", "Vowel"), "Class")
-LABELS |= {"Satellite": "classes", "LetterRecognition": "lettr"}
 
 rows = []
 for name, label in LABELS.items():

@@ -1,4 +1,4 @@
-"""What release 0.1.0 stored opens whole, and its unfinished jobs can be finished."""
+"""What each release stored opens whole, and its unfinished jobs can be finished."""
 
 import json
 import shutil
@@ -17,8 +17,21 @@ from r3jax.cli import main
 from r3jax.studies import load_sweep
 from r3jax.training import RNL, Architecture, Recipe, load, resume, train
 
-STORED = Path(__file__).parent / "version_1"
-EXPECTED = json.loads((STORED / "expected.json").read_text())
+STORED = Path(__file__).parent
+EXPECTED = {
+    version: json.loads((STORED / f"version_{version}/expected.json").read_text())
+    for version in (1, 2)
+}
+
+
+def each_stored(kind, word=""):
+    cases = [
+        pytest.param(version, name, expected, id=f"{version}-{name}")
+        for version in EXPECTED
+        for name, expected in EXPECTED[version][kind].items()
+        if word in name
+    ]
+    return pytest.mark.parametrize(("version", "name", "expected"), cases)
 
 
 class Own(nnx.Module):
@@ -34,9 +47,14 @@ class Own(nnx.Module):
         return self.last(self.dropout(self.activation(self.norm(self.first(x.reshape(-1, 64))))))
 
 
+@pytest.fixture
+def version():
+    return 1
+
+
 @pytest.fixture(autouse=True)
-def in_a_copy(tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(STORED, tmp_path / "copy"))
+def in_a_copy(version, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED / f"version_{version}", tmp_path / "copy"))
 
 
 def data_of(name):
@@ -50,19 +68,19 @@ def assert_same_outputs(run, name, expected, tolerance):
     assert run.test_accuracy == pytest.approx(expected["test_accuracy"], abs=tolerance)
 
 
-@pytest.mark.parametrize("name", EXPECTED["runs"])
-def test_a_run_opens(name):
-    run, expected = load(name, Own(5) if "own" in name else None), EXPECTED["runs"][name]
+@each_stored("runs")
+def test_a_run_opens(name, expected):
+    run = load(name, Own(5) if "own" in name else None)
     assert run.history == expected["history"]
     assert_same_outputs(run, name, expected, 1e-4)
     assert run.evaluate(data_of(name)) == pytest.approx(run.history[-1]["test_accuracy"])
 
 
-@pytest.mark.parametrize("name", [name for name in EXPECTED["runs"] if "paused" in name])
-def test_a_paused_run_ends_as_it_would_have(name):
+@each_stored("runs", "paused")
+def test_a_paused_run_ends_as_it_would_have(name, expected):
     record = Path(name, "run.json").read_bytes()
     run = resume(name, data_of(name), Own(0) if "own" in name else None, progress=False)
-    assert_same_outputs(run, name, EXPECTED["runs"][name]["finished"], 1e-2)
+    assert_same_outputs(run, name, expected["finished"], 1e-2)
     assert Path(name, "run.json").read_bytes() == record
     assert [entry.name for entry in Path(name, "checkpoints").iterdir()] == ["3"]
 
@@ -88,9 +106,9 @@ def test_a_changed_model_does_not_get_an_old_run():
             train(changed, "digits", **options)
 
 
-@pytest.mark.parametrize("name", EXPECTED["sweeps"])
-def test_a_sweep_opens_and_resumes(name, key):
-    rows = EXPECTED["sweeps"][name]
+@each_stored("sweeps")
+def test_a_sweep_opens_and_resumes(name, expected, key):
+    rows = expected
     assert load_sweep(name).rows == rows
     assert load_sweep(f"{name}_interrupted").rows == rows[: len(rows) // 2]
     setting = {"input_dim": 4, "widths": (4,), "sigma": [0.1, 1.0], "samples": 30_000}
@@ -99,17 +117,27 @@ def test_a_sweep_opens_and_resumes(name, key):
         with pytest.raises(InputError, match="computes something else"):
             r3jax.sweep(key, noise=lambda key, x: jax.random.normal(key, x.shape), **setting)
         setting["noise"] = lambda key, x: jax.random.normal(key, x.shape) ** 3
-    found = r3jax.sweep(key, **setting).frame
+    found = r3jax.sweep(key, **setting).frame.query("quantity != 'log_gain'")
     np.testing.assert_allclose(found["mean"], [row["mean"] for row in rows], rtol=1e-3)
 
 
-@pytest.mark.parametrize("name", EXPECTED["classifiers"])
-def test_a_classifier_opens(name, digits):
-    model, expected = R3NetClassifier.load(f"classifiers/{name}.npz"), EXPECTED["classifiers"][name]
+@each_stored("classifiers")
+def test_a_classifier_opens(name, expected, digits):
+    model = R3NetClassifier.load(f"classifiers/{name}.npz")
     x = pd.read_csv("words.csv").iloc[:6, :3] if name == "named" else digits.test.x[:6] / 16
     np.testing.assert_allclose(model.decision_function(x), expected["scores"], atol=1e-6)
     assert model.predict(x).tolist() == expected["predicted"]
     np.testing.assert_allclose(model.certified_radius(x), expected["certified"], rtol=1e-3)
+    model.save("again.npz")
+    assert R3NetClassifier.load("again.npz").get_params() == model.get_params()
+    if name == "bernoulli":
+        assert model.fit(digits.train.x.reshape(-1, 64), digits.train.y).score(*digits.test) > 0.8
+
+
+@pytest.mark.parametrize("version", [2])
+def test_the_classifier_of_certify_takes_raw_units(digits):
+    accuracy = storage.read_json("certify/certify.json", "certify")["test_accuracy"]
+    assert R3NetClassifier.load("certify/classifier.npz").score(*digits.test) == accuracy
 
 
 @pytest.mark.parametrize("kind", ["table", "figure1", "claims", "queue", "certify"])
