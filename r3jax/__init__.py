@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from r3jax.errors import InputError
 
 if TYPE_CHECKING:
-    from r3jax.studies import sample, study, sweep
+    from r3jax.studies import LeakyRelu, Pairs, sample, study, sweep
 
-__all__ = ["InputError", "sample", "study", "sweep"]
+__all__ = ["InputError", "LeakyRelu", "Pairs", "sample", "study", "sweep"]
 
 _PARTS = (
     "attacks",

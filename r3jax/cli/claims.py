@@ -7,7 +7,7 @@ from r3jax import storage
 from r3jax.cli.parsing import Count, key_of
 from r3jax.draws import describe_key
 from r3jax.errors import whole_number
-from r3jax.studies import check_claims
+from r3jax.studies.claims import Claim, check_claims, findings
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,26 @@ def run(options: Options) -> None:
     settings = {"seed": options.seed, **describe_key(key), "samples": samples}
     with storage.claim(options.out, "claims", settings) as folder:
         for claim in check_claims(key, options.samples):
-            verdict = "holds" if claim.holds else "fails"
-            print(
-                f"{verdict}  {claim.name}: {claim.statement}\n       {claim.evidence}", flush=True
-            )
-            claims.append(claim._asdict())
-        print(f"\n{sum(claim['holds'] for claim in claims)} of {len(claims)} statements hold.")
-        folder.write_record(claims=claims)
+            print(_described(claim), flush=True)
+            claims.append(claim)
+        print(_conclusion(claims))
+        folder.write_record(claims=[claim._asdict() for claim in claims])
+
+
+def _described(claim: Claim) -> str:
+    source = "" if claim.is_the_papers else " (our inference, which the paper does not state)"
+    premise = "" if claim.finding == claim.name else f" (it rests on {claim.finding})"
+    return (
+        f"{claim.name}{source}: {claim.statement}\n"
+        f"    Criterion: {claim.criterion}.\n"
+        f"    Measured: {claim.evidence}.\n"
+        f"    Verdict: {claim.verdict}{premise}.\n"
+    )
+
+
+def _conclusion(claims: list[Claim]) -> str:
+    stated, wrong = [claim for claim in claims if claim.is_the_papers], findings(claims)
+    return (
+        f"{sum(claim.holds for claim in stated)} of the paper's {len(stated)} statements hold. "
+        f"The others come down to {len(wrong)} findings: {'; '.join(wrong) or 'none'}."
+    )

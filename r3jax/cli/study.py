@@ -8,25 +8,27 @@ import numpy as np
 
 from r3jax import devices, r3net, report, storage
 from r3jax.cli.parsing import Count, DataOptions, key_of
-from r3jax.errors import InputError, whole_number
-from r3jax.studies import Sparse, Sweep, sweep
+from r3jax.errors import InputError, one_of, whole_number
+from r3jax.studies import Pairs, Sparse, Sweep, sweep
+
+_SAME_CLASS = {"same_class": True, "different_classes": False, "any": None}
 
 
 @dataclass(frozen=True)
 class Options:
     """Measure how R3Nets change the distance between an input and a noisy copy of it.
 
-    Every combination of sigma, width, depth, weights and activation is run.
+    Where an option has several values, every combination is run.
 
     Example: r3jax study --input-dim 64 --widths 128 128 --sigma-range 0.01 100 32 --out sweep
     """
 
     out: Path | None = None
     """A folder for sweep.csv, sweep.json and sweep.png. The same command resumes there."""
-    input_dim: int | None = None
-    """m. By default 16, or the size of an example of --data."""
+    input_dim: tuple[int, ...] | None = None
+    """The number of inputs. By default 16, or the size of an example of --data."""
     widths: tuple[int, ...] | None = None
-    """n of each block of one network. By default, one block of 32."""
+    """The number of units in each block of one network. By default, one block of 32."""
     width: tuple[int, ...] | None = None
     """Widths to compare, in place of --widths. Orthonormal families double at each block."""
     depth: tuple[int, ...] | None = None
@@ -35,17 +37,21 @@ class Options:
     """gaussian, rademacher, bernoulli, orthonormal, dct, haar_wavelet or hadamard; the last three
     also with random signs, as in signed_dct."""
     p: float = r3net.Bernoulli().p
-    """The p of Bernoulli weights."""
+    """The share of ones among Bernoulli weights, before they are centred."""
     activation: tuple[str, ...] = ("split",)
-    """split, or relu for the paper's control."""
+    """split, relu, scaled_relu, leaky_relu, abs or maxmin."""
+    slope: float = r3net.LeakyRelu().slope
+    """The slope of leaky_relu below 0."""
     fixed: bool = False
     """Draw one network, in place of a new one for each sample."""
     sigma: tuple[float, ...] | None = None
     """Sizes of the noise. By default 0.25."""
     sigma_range: tuple[float, float, int] | None = None
     """In place of --sigma: the first, the last and their number, on a log scale."""
-    noise: str = "gaussian"
+    noise: tuple[str, ...] = ("gaussian",)
     """gaussian; or fixed_norm or worst_case, whose norm is sigma."""
+    pairs: tuple[str, ...] = ()
+    """In place of noise, take two examples of --data: same_class, different_classes or any."""
     sparse_noise: int | None = None
     """Gaussian noise in this many coordinates only."""
     sparse_inputs: int | None = None
@@ -59,7 +65,7 @@ class Options:
     stderr: float | None = None
     """Stop a point once --quantity has this standard error."""
     quantity: str = "gain"
-    """gain, distortion, contraction, kappa, flips or expanded."""
+    """gain, log_gain, distortion, contraction, kappa, flips or expanded."""
     min_samples: Count = 10_000
     """With --stderr, no point stops earlier."""
     chunk_size: int | None = None
@@ -72,7 +78,6 @@ def run(options: Options) -> None:
         "out",
         "width",
         "depth",
-        "activation",
         "fixed",
         "samples",
         "stderr",
@@ -87,6 +92,10 @@ def run(options: Options) -> None:
         weights=[
             r3net.Bernoulli(options.p) if name == "bernoulli" else name for name in options.weights
         ],
+        activation=[
+            r3net.LeakyRelu(options.slope) if name == "leaky_relu" else name
+            for name in options.activation
+        ],
         **_pairs(options),
         **{name: getattr(options, name) for name in passed_on},
     )
@@ -100,7 +109,7 @@ def run(options: Options) -> None:
 
 def _sigmas(options: Options) -> Any:
     if options.sigma_range is None:
-        return 0.25 if options.sigma is None else options.sigma
+        return options.sigma or (None if options.pairs else 0.25)
     first, last, count = options.sigma_range
     if options.sigma or not (first > 0 and last > 0):
         raise InputError("give --sigma, or --sigma-range with two positive ends")
@@ -114,7 +123,7 @@ def _pairs(options: Options) -> dict[str, Any]:
     }
     if options.basis and not chosen:
         raise InputError("--basis needs --sparse-inputs or --sparse-noise")
-    if ("noise" in chosen and options.noise != "gaussian") or (
+    if ("noise" in chosen and options.noise != ("gaussian",)) or (
         "inputs" in chosen and options.source.data
     ):
         raise InputError(
@@ -122,17 +131,35 @@ def _pairs(options: Options) -> dict[str, Any]:
         )
     pairs = {"input_dim": options.input_dim, "noise": options.noise} | chosen
     if options.source.data is None:
-        return pairs | {"input_dim": 16 if options.input_dim is None else options.input_dim}
+        if options.pairs:
+            raise InputError("--pairs takes two examples of a data set: give --data")
+        return pairs | {"input_dim": options.input_dim or 16}
     data = options.source.load(options.source.data)
-    return pairs | {"inputs": data.scaling.apply(data.train.x)}
+    x = data.scaling.apply(data.train.x)
+    if not options.pairs:
+        return pairs | {"inputs": x}
+    kinds = [_SAME_CLASS[one_of("pairs", name, _SAME_CLASS)] for name in options.pairs]
+    return pairs | {"pairs": [Pairs(x, data.train.y, same_class=each) for each in kinds]}
 
 
 def _last_layers(result: Sweep) -> list[dict[str, Any]]:
+    rows = [row for row in result.rows if row["layer"] == row["depth"]]
+    quantities = dict.fromkeys((row["quantity"] for row in rows), "")
+    varying = [name for name in ("input_dim", "noise") if len({row[name] for row in rows}) > 1]
     points: dict[tuple[Any, ...], dict[str, Any]] = {}
-    for row in (row for row in result.rows if row["layer"] == row["depth"]):
-        names = {name: row[name] for name in ("weights", "activation", "width", "depth")}
-        names |= {"sigma": f"{row['sigma']:.4g}", "samples": f"{row['samples']:,}"}
-        cells = points.setdefault((*names.values(), row["sigma"]), names)
-        error = f" ± {row['stderr']:.1g}" if row["quantity"] == "gain" else ""
-        cells[row["quantity"]] = f"{row['mean']:.5g}{error}"
+    for row in rows:
+        names = {name: row[name] for name in ("weights", "activation", "width", "depth", *varying)}
+        if row["sigma"] is not None:
+            names["sigma"] = f"{row['sigma']:.4g}"
+        names["samples"] = f"{row['samples']:,}"
+        cells = points.setdefault((*names.values(), row["sigma"]), names | quantities)
+        cells[row["quantity"]] = _mean(row)
     return list(points.values())
+
+
+def _mean(row: dict[str, Any]) -> str:
+    if row.get("failures"):
+        return f"{row['failures']:,} failed"
+    if row.get("resolved") is False:
+        return f"{row['mean']:.2g} (unresolved)"
+    return f"{row['mean']:.5g}" + (f" ± {row['stderr']:.1g}" if row["quantity"] == "gain" else "")

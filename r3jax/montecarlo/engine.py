@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,10 +14,10 @@ from jax.sharding import PartitionSpec
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
-from r3jax import devices
-from r3jax.draws import as_key
+from r3jax import devices, tuning
+from r3jax.draws import as_threefry
 from r3jax.errors import InputError, whole_number
-from r3jax.montecarlo.summary import merge, summarise
+from r3jax.montecarlo.summary import Binned, merge, summarise_last_axis
 
 # Maps one key to a pytree of arrays. As a `jax.tree_util.Partial`, its arrays are arguments of
 # the compiled program, and may change without a new compilation.
@@ -25,12 +25,19 @@ Sampler = Callable[[jax.Array], Any]
 
 MAX_SAMPLES = 10**13
 
-_BLOCK = 2**15  # about this many samples are summarised at a time
+# Samples are summarised a block at a time.
+_BLOCK_SAMPLES, _BLOCK_VALUES = 2**15, 2**21
+
+
+class _Shape(NamedTuple):
+    blocks: int | None  # None leaves their number to the count, which `grad` cannot follow
+    chunks_a_block: int
+    chunk_size: int
 
 
 def sample_key(key: jax.Array, index: ArrayLike) -> jax.Array:
     """The key of the sample with this 64-bit index."""
-    return _key_of(as_key(key), *_index_words(index))
+    return _key_of(as_threefry(key), *_index_words(index))
 
 
 def draw(
@@ -39,7 +46,7 @@ def draw(
     """The sampler's raw values at the given indices, whose axes come first."""
     high, low = _index_words(indices)
     chunk_size = min(whole_number("chunk_size", chunk_size), max(low.size, 1))
-    return _draw(_as_pytree(sampler), as_key(key), high, low, chunk_size)
+    return _draw(_as_pytree(sampler), as_threefry(key), high, low, chunk_size)
 
 
 def estimate(
@@ -51,13 +58,13 @@ def estimate(
     result by rounding alone.
     """
     samples, start, chunk_size = _checked(samples, start, chunk_size)
+    sampler, key = _as_pytree(sampler), as_threefry(key)
     share = -(-samples // jax.device_count())
     chunk_size = math.ceil(share / math.ceil(share / chunk_size))
     chunks = math.ceil(share / chunk_size)
-    blocks = math.ceil(chunks / max(_BLOCK // chunk_size, 1))
-    shape = (blocks, math.ceil(chunks / blocks), chunk_size)
-    ranges = _ranges(start, samples)
-    return _estimate_fixed(_as_pytree(sampler), as_key(key), ranges, shape)
+    blocks = math.ceil(chunks / _chunks_a_block(sampler, key, chunk_size))
+    shape = _Shape(blocks, math.ceil(chunks / blocks), chunk_size)
+    return _estimate_fixed(sampler, key, _ranges(start, samples), shape)
 
 
 def estimate_eagerly(
@@ -74,14 +81,13 @@ def estimate_eagerly(
     It returns to Python after `chunks_a_call` chunks on each core or device, so that Ctrl-C works.
     """
     samples, start, chunk_size = _checked(samples, start, chunk_size)
-    sampler, key = _as_pytree(sampler), as_key(key)
-    # XLA runs a cache-sized chunk on one core, so each core is given a range of its own.
-    workers = devices.cores() if devices.on_cpu() and jax.device_count() == 1 else 1
+    sampler, key = _as_pytree(sampler), as_threefry(key)
+    workers = tuning.threads()
     most = min(chunks_a_call * chunk_size, 2**30) * jax.device_count()
     calls = workers * math.ceil(samples / (most * workers))
     size = chunk_size * math.ceil(samples / (calls * chunk_size))
-    shape = (None, min(max(_BLOCK // chunk_size, 1), chunks_a_call), chunk_size)
-    traced = devices.outermost_jit(_estimate, static_argnums=3).trace(
+    shape = _Shape(None, min(_chunks_a_block(sampler, key, chunk_size), chunks_a_call), chunk_size)
+    traced = tuning.outermost_jit(_estimate, static_argnums=3).trace(
         sampler, key, _ranges(0, 1), shape
     )
     program = traced.lower().compile()
@@ -104,6 +110,11 @@ def _checked(samples: int, start: int, chunk_size: int) -> tuple[int, int, int]:
         whole_number("start", start, 0, 2**64 - MAX_SAMPLES),
         whole_number("chunk_size", chunk_size, maximum=2**24),
     )
+
+
+def _chunks_a_block(sampler: Partial, key: jax.Array, chunk_size: int) -> int:
+    values = sum(leaf.size for leaf in jax.tree.leaves(_binned_values.eval_shape(sampler, key)))
+    return max(min(_BLOCK_SAMPLES, _BLOCK_VALUES // max(values, 1)) // chunk_size, 1)
 
 
 def _as_pytree(sampler: Sampler) -> Partial:
@@ -145,9 +156,7 @@ def _ranges(start: int, samples: int) -> np.ndarray:
     return np.stack(_index_words(np.stack([cuts[:-1], np.diff(cuts)], 1)), -1)
 
 
-def _estimate(
-    sampler: Partial, key: jax.Array, ranges: jax.Array, shape: tuple[Any, int, int]
-) -> Any:
+def _estimate(sampler: Partial, key: jax.Array, ranges: jax.Array, shape: _Shape) -> Any:
     if jax.device_count() == 1:
         return _on_one_device(sampler, key, ranges[0], shape)
 
@@ -168,10 +177,8 @@ def _estimate(
 _estimate_fixed = jax.jit(_estimate, static_argnums=3)
 
 
-def _on_one_device(
-    sampler: Partial, key: jax.Array, span: jax.Array, shape: tuple[Any, int, int]
-) -> Any:
-    """`shape` is (blocks, chunks a block, samples a chunk). Without blocks, the span sets them."""
+def _on_one_device(sampler: Partial, key: jax.Array, span: jax.Array, shape: _Shape) -> Any:
+    """`span` is the first index and the count, each as its high and its low word."""
     blocks, chunks, chunk_size = shape
     block_size = np.uint32(chunks * chunk_size)
     lanes = jnp.arange(chunk_size, dtype=jnp.uint32)
@@ -179,11 +186,12 @@ def _on_one_device(
     @jax.checkpoint  # a gradient then stores no chunk's intermediate values
     def one_chunk(high: jax.Array, low: jax.Array) -> Any:
         lows = low + lanes
-        return jax.vmap(lambda *index: sampler(_key_of(key, *index)))(high + (lows < low), lows)
+        keys = jax.vmap(partial(_key_of, key))(high + (lows < low), lows)
+        return jax.vmap(partial(_binned_values, sampler), out_axes=-1)(keys)
 
     def add_block(_: jax.Array, state: Any) -> Any:
-        so_far, (high, low), (many, few) = state
-        wanted = jnp.where(many > 0, block_size, jnp.minimum(few, block_size))
+        so_far, (high, low), (left_high, left_low) = state
+        wanted = jnp.where(left_high > 0, block_size, jnp.minimum(left_low, block_size))
 
         def add_chunk(chunk: jax.Array, values: Any) -> Any:
             at = chunk.astype(jnp.uint32) * np.uint32(chunk_size)
@@ -192,12 +200,9 @@ def _on_one_device(
 
         needed = chunks if blocks else ((wanted + chunk_size - 1) // chunk_size).astype(int)
         values = lax.fori_loop(0, needed, add_chunk, _blank(sampler, key, chunks * chunk_size))
-        so_far = merge(so_far, jax.tree.map(summarise, values))
-        return (
-            so_far,
-            (high + (low + wanted < low), low + wanted),
-            (many - (few < wanted), few - wanted),
-        )
+        next_index = (high + (low + wanted < low), low + wanted)
+        left = (left_high - (left_low < wanted), left_low - wanted)
+        return merge(so_far, _summarised(values)), next_index, left
 
     first, count = map(tuple, span)
     steps = blocks or ((count[1] + block_size - 1) // block_size).astype(int)
@@ -205,26 +210,33 @@ def _on_one_device(
 
 
 def _write(at: jax.Array, wanted: jax.Array, values: jax.Array, new: jax.Array) -> jax.Array:
-    wanted = lax.broadcast_in_dim(wanted, new.shape, (0,))
-    return lax.dynamic_update_slice_in_dim(
-        values, jnp.where(wanted, new.astype(values.dtype), jnp.nan), at, 0
-    )
+    new = jnp.where(jnp.broadcast_to(wanted, new.shape), new.astype(values.dtype), jnp.nan)
+    return lax.dynamic_update_slice_in_dim(values, new, at, values.ndim - 1)
 
 
 def _blank(sampler: Partial, key: jax.Array, count: int) -> Any:
-    """Room for `count` samples, all undefined."""
+    """Room for `count` samples along the last axis, all undefined."""
 
     def room(like: Any) -> jax.Array:
-        return jnp.full((count, *like.shape), jnp.nan, jnp.promote_types(like.dtype, jnp.float32))
+        return jnp.full((*like.shape, count), jnp.nan, jnp.promote_types(like.dtype, jnp.float32))
 
-    return jax.tree.map(room, jax.eval_shape(_call, sampler, key))
+    return jax.tree.map(room, _binned_values.eval_shape(sampler, key))
 
 
-def _call(sampler: Partial, key: jax.Array) -> Any:
-    return sampler(key)
+@jax.jit
+def _binned_values(sampler: Partial, key: jax.Array) -> Any:
+    return jax.tree.map(Binned.of, sampler(key), is_leaf=_is_binned)
+
+
+def _summarised(values: Any) -> Any:
+    return jax.tree.map(summarise_last_axis, values, is_leaf=_is_binned)
+
+
+def _is_binned(node: Any) -> bool:
+    return isinstance(node, Binned)
 
 
 @jax.jit
 def empty(sampler: Partial, key: jax.Array) -> Any:
     """The summaries of no samples, which `merge` leaves others unchanged by."""
-    return jax.tree.map(summarise, _blank(sampler, key, 0))
+    return _summarised(_blank(sampler, as_threefry(key), 0))

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
+from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import jax
@@ -12,14 +12,27 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
-from r3jax.errors import InputError
+from r3jax.errors import InputError, real_number, whole_number
+from r3jax.montecarlo.bins import SIGNED, YES_OR_NO, Bins
 
-# A value's bin is the top 16 bits of its float32: 128 bins an octave, from 2⁻⁸⁰ to 2⁴⁸.
-BINS = 128 * 128
-QUANTILE_ERROR = 1 / 128
+# A mean is unresolved if one sample has this share of the variance, and moves it by this share.
+_DOMINANT_SHARE, _NOTICEABLE_SHARE = 0.1, 1e-3
 
-_FIRST_BIN = (127 - 80) * 128
-_EDGES = ((np.arange(BINS + 1, dtype=np.int32) + _FIRST_BIN) << 16).view(np.float32)
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Binned:
+    """Values with the bins for their histogram, or None for a summary without one."""
+
+    values: Any
+    bins: Bins | None = field(metadata={"static": True})
+
+    @classmethod
+    def of(cls, values: Any) -> "Binned":
+        if isinstance(values, Binned):
+            return values
+        values = jnp.asarray(values)
+        return cls(values, YES_OR_NO if values.dtype == bool else SIGNED)
 
 
 class Sum(NamedTuple):
@@ -45,14 +58,17 @@ class Summary:
     """The mean, spread, range and histogram of a quantity, or of an array of them.
 
     NaN marks a sample for which the quantity is undefined. It is left out, and not counted.
+    +∞ marks a failure. If there is one, the mean, the spread and the quantiles are NaN.
     """
 
     n: Sum
     total: Sum
     squares: Sum  # of the distances from the mean
-    bins: Sum  # [..., BINS]
+    failed: Sum
     min: jax.Array
     max: jax.Array
+    counts: Sum | None  # [..., bins]
+    bins: Bins | None = field(metadata={"static": True})
 
     @property
     def mean(self) -> jax.Array:
@@ -73,30 +89,75 @@ class Summary:
         """The number of samples, exactly. It is read on the host, so not under `jit`."""
         return self.n.exact().astype(np.int64)
 
+    @property
+    def failures(self) -> np.ndarray:
+        """The number of samples that failed, which `count` leaves out."""
+        return self.failed.exact().astype(np.int64)
+
+    @property
+    def resolved(self) -> jax.Array:
+        """Whether `stderr` can be trusted. It cannot where a few samples decide the mean.
+
+        Nor can it where all samples are 0, or so small that their squares are lost. A yes-or-no
+        quantity is always resolved, since its `interval` allows for few events.
+        """
+        return _moments(self)[3]
+
+    def interval(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
+        """A confidence interval for the mean, on the host. It is infinite if that is unresolved.
+
+        For a yes-or-no quantity it is Clopper and Pearson's, which holds with few or no events.
+        """
+        tail = (1 - real_number("level", level, below=1)) / 2
+        resolved = np.asarray(self.resolved)
+        if self.bins == YES_OR_NO and self.counts:
+            from scipy.special import betaincinv  # slow to import
+
+            no, yes = np.moveaxis(self.counts.exact(), -1, 0)
+            low = np.where(yes > 0, betaincinv(np.maximum(yes, 1), no + 1, tail), 0)
+            high = np.where(no > 0, betaincinv(yes + 1, np.maximum(no, 1), 1 - tail), 1)
+        else:
+            reach = NormalDist().inv_cdf(1 - tail) * np.where(resolved, self.stderr, 0)
+            low, high = np.asarray(self.mean) - reach, np.asarray(self.mean) + reach
+        return np.where(resolved, low, -np.inf), np.where(resolved, high, np.inf)
+
     def quantile(self, p: ArrayLike | Sequence[float]) -> jax.Array:
         """The value below which a share `p` lies. The axes of `p` come last.
 
-        It is within `QUANTILE_ERROR` (0.78%) of the samples' own quantile. Bins cover the values
-        from 0 to 2⁴⁸, with 0 for any under 2⁻⁸⁰. A quantile outside that range is NaN.
+        It is within `QUANTILE_ERROR` (0.78%) of the samples' own quantile, for sizes from 2⁻⁸⁰ to
+        2⁴⁸, and within an eighth beyond them.
         """
         shares = p if isinstance(p, jax.core.Tracer) else np.asarray(p, float)
         if isinstance(shares, np.ndarray) and not np.all((shares >= 0) & (shares <= 1)):
             raise InputError(f"p must be a share from 0 to 1, not {p}")
-        return _quantile(self, shares)
+        return _quantile(self, *self._edges(), shares)
 
-    def histogram(self, most: int = 100) -> tuple[np.ndarray, np.ndarray]:
-        """(counts, edges), as from `numpy.histogram`, in at most `most` widening bins."""
-        counts = self.bins.exact().astype(np.int64)
+    def histogram(self, most: int = 100, *, log: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """(counts, edges), as from `numpy.histogram`, in at most `most` nearly equal bins.
+
+        With `log`, they are equal on a logarithmic axis, and hold the positive values only.
+        """
+        left, right = self._edges()
+        counts = np.asarray(self.counts and self.counts.exact(), np.int64)
         if counts.ndim > 1:
             raise InputError("this summary holds an array of quantities: pick one with [index]")
-        used = np.flatnonzero(counts)
+        used = np.flatnonzero(counts * np.isfinite(left) * (left > 0 if log else 1))
         if not len(used):
             return used, np.zeros(1)
-        first = used[min(1, len(used) - 1)] if used[0] == 0 else used[0]
-        step = math.ceil((used[-1] + 1 - first) / max(most - 1, 1))
-        starts = np.union1d(used[0], np.arange(first, used[-1] + 1, step))
-        edges = np.array([self.min, *_EDGES[starts[1:]], self.max], np.float64)
-        return np.add.reduceat(counts, starts), edges
+        low, high = max(float(self.min), left[used[0]]), min(float(self.max), right[used[-1]])
+        if self.bins == YES_OR_NO:
+            return counts, np.array([-0.5, 0.5, 1.5])
+        # Fine bins are joined into equal ones, so that values near 0 do not take them all.
+        spaced: Any = np.geomspace if log else np.linspace
+        cuts = spaced(low, high, whole_number("most", most) + 1)[1:-1]
+        starts = np.unique([used[0], *np.searchsorted(left, cuts).clip(used[0], used[-1])])
+        edges = np.array([low, *left[starts[1:]], high], np.float64)
+        return np.add.reduceat(counts[: used[-1] + 1], starts), edges
+
+    def _edges(self) -> np.ndarray:
+        if self.bins is None:
+            raise InputError("this summary has no histogram, to save memory: give histograms=True")
+        return self.bins.edges
 
     def __getitem__(self, index: Any) -> "Summary":
         """Index an array of quantities."""
@@ -110,31 +171,44 @@ class Summary:
                 return f"{name}={value}"
             return f"{name}={np.array2string(np.asarray(value), precision=6, threshold=8)}"
 
-        return f"Summary({', '.join(map(show, ('mean', 'stderr', 'min', 'max')))})"
+        names = ["mean", "stderr", "min", "max"]
+        if not isinstance(self.resolved, jax.core.Tracer):
+            names += ["failures"] * bool(self.failures.any())
+            names += ["resolved"] * (not self.resolved.all())
+        return f"Summary({', '.join(map(show, names))})"
 
 
-def summarise(values: ArrayLike) -> Summary:
+def summarise(values: ArrayLike | Binned) -> Summary:
     """Summarise `[samples, ...]` along its first axis."""
-    values = jnp.asarray(values)
-    values = values.astype(jnp.promote_types(values.dtype, jnp.float32))
-    shape = values.shape[1:]
-    rows = values.reshape(len(values), math.prod(shape)).T
-    known = ~jnp.isnan(rows)
-    n = known.sum(-1).astype(rows.dtype)
-    total = jnp.where(known, rows, 0).sum(-1)
-    squares = jnp.square(jnp.where(known, rows - (total / jnp.maximum(n, 1))[:, None], 0)).sum(-1)
-    bits = lax.bitcast_convert_type(rows.astype(jnp.float32), jnp.int32)
-    places = (
-        jnp.clip((bits >> 16) - _FIRST_BIN, 0, BINS - 1) + BINS * jnp.arange(len(rows))[:, None]
+    given = Binned.of(values)
+    return summarise_last_axis(Binned(jnp.moveaxis(given.values, 0, -1), given.bins))
+
+
+def summarise_last_axis(given: Binned) -> Summary:
+    *shape, samples = given.values.shape
+    rows = given.values.reshape(math.prod(shape), samples)
+    rows = rows.astype(jnp.promote_types(rows.dtype, jnp.float32))
+    counted, finite = rows < jnp.inf, jnp.isfinite(rows)
+    n, total = counted.sum(-1, dtype=rows.dtype), jnp.where(finite, rows, 0).sum(-1)
+    squares = jnp.square(jnp.where(finite, rows - (total / jnp.maximum(n, 1))[:, None], 0)).sum(-1)
+    failed = (rows == jnp.inf).sum(-1, dtype=rows.dtype)
+    low = jnp.where(counted, rows, jnp.inf).min(-1, initial=jnp.inf)
+    high = jnp.where(counted, rows, -jnp.inf).max(-1, initial=-jnp.inf)
+
+    def as_sum(array: jax.Array) -> Sum:
+        array = array.reshape((*shape, *array.shape[1:]))
+        return Sum(array, jnp.zeros_like(array))
+
+    return Summary(
+        n=as_sum(n),
+        total=as_sum(total),
+        squares=as_sum(squares),
+        failed=as_sum(failed),
+        min=low.reshape(shape),
+        max=high.reshape(shape),
+        counts=as_sum(given.bins.count(rows, counted)) if given.bins else None,
+        bins=given.bins,
     )
-    bins = jnp.zeros(len(rows) * BINS, jnp.int32).at[places.ravel()].add(known.ravel().astype("i4"))
-    sums = [a.reshape(shape) for a in (n, total, squares)] + [
-        bins.reshape(*shape, BINS).astype("f4")
-    ]
-    n_sum, total_sum, squares_sum, bins_sum = (Sum(a, jnp.zeros_like(a)) for a in sums)
-    low = jnp.where(known, rows, jnp.inf).min(-1, initial=jnp.inf).reshape(shape)
-    high = jnp.where(known, rows, -jnp.inf).max(-1, initial=-jnp.inf).reshape(shape)
-    return Summary(n_sum, total_sum, squares_sum, bins_sum, low, high)
 
 
 @jax.jit
@@ -150,36 +224,49 @@ def _merge(a: Summary, b: Summary) -> Summary:
     between = gap**2 * (a.n.high / jnp.maximum(n.high, 1) * b.n.high)
     squares = a.squares.plus(b.squares).plus(Sum(between, jnp.zeros_like(between)))
     low, high = jnp.minimum(a.min, b.min), jnp.maximum(a.max, b.max)
-    return Summary(n, a.total.plus(b.total), squares, a.bins.plus(b.bins), low, high)
+    counts = a.counts and b.counts and a.counts.plus(b.counts)
+    total, failed = a.total.plus(b.total), a.failed.plus(b.failed)
+    return Summary(n, total, squares, failed, low, high, counts, b.bins if counts else None)
 
 
 @jax.jit
-def _moments(summary: Summary) -> tuple[jax.Array, jax.Array, jax.Array]:
-    n = summary.n.high
+def _moments(summary: Summary) -> tuple[jax.Array, jax.Array, jax.Array, jax.Array]:
+    """The mean, the standard deviation, the standard error, and whether they are resolved."""
+    n, squares = summary.n.high, summary.squares.high
     mean = summary.total.high / n
     # Rounding may carry the mean of equal values past them.
     mean += lax.stop_gradient(jnp.clip(mean, summary.min, summary.max) - mean)
-    sd = jnp.where(n > 1, jnp.sqrt(summary.squares.high / jnp.maximum(n - 1, 1)), jnp.inf)
-    return mean, sd, sd / jnp.sqrt(n)
+    is_bounded = summary.min > -jnp.inf
+    sd = jnp.where((n > 1) & is_bounded, jnp.sqrt(squares / jnp.maximum(n - 1, 1)), jnp.inf)
+    mean = jnp.where(is_bounded, mean, -jnp.inf)
+    mean, sd = (jnp.where(summary.failed.high > 0, jnp.nan, each) for each in (mean, sd))
+
+    farthest = jnp.maximum(summary.max - mean, mean - summary.min)
+    is_dominated = farthest**2 > _DOMINANT_SHARE * squares
+    is_dominated &= farthest > _NOTICEABLE_SHARE * n * jnp.abs(mean)
+    is_tiny = jnp.maximum(summary.max, -summary.min) < jnp.finfo(mean.dtype).tiny ** 0.4
+    resolved = jnp.isfinite(sd) & ((summary.bins == YES_OR_NO) | ~(is_dominated | is_tiny))
+    return mean, sd, sd / jnp.sqrt(n), resolved
 
 
 @jax.jit
-def _quantile(summary: Summary, p: jax.Array) -> jax.Array:
-    @partial(jnp.vectorize, signature="(b),(),()->(p)")
-    def of_one(bins: jax.Array, low: jax.Array, high: jax.Array) -> jax.Array:
-        shares, edges = p.ravel(), jnp.asarray(_EDGES)
+def _quantile(summary: Summary, lefts: jax.Array, rights: jax.Array, p: jax.Array) -> jax.Array:
+    def of_one(quantity: Summary) -> jax.Array:
+        assert quantity.counts is not None
+        shares, counts, last = p.ravel(), quantity.counts.high, len(lefts) - 1
         # Counted from the nearer end, so that a far tail is not lost in a total of 10⁹.
         upper = shares > 0.5
-        rising, falling = jnp.cumsum(bins), jnp.cumsum(bins[::-1])
+        rising, falling = jnp.cumsum(counts), jnp.cumsum(counts[::-1])
         rank = jnp.where(upper, 1 - shares, shares) * rising[-1]
-        from_top = BINS - 1 - jnp.searchsorted(falling, rank, side="right")
+        from_top = last - jnp.searchsorted(falling, rank, side="right")
         at = jnp.where(upper, from_top, jnp.searchsorted(rising, jnp.maximum(rank, 1e-9)))
-        under = jnp.where(upper, falling[BINS - 1 - at] - rank, rank - rising[at] + bins[at])
-        left, right = jnp.maximum(edges[at], low), jnp.minimum(edges[at + 1], high)
-        value = left + (right - left) * jnp.clip(under / bins[at], 0, 1)
-        value = jnp.where(at == 0, jnp.where(low < 0, jnp.nan, low), value)
-        value = jnp.where((at == BINS - 1) | (rising[-1] == 0), jnp.nan, value)
-        return jnp.where(shares == 0, low, jnp.where(shares == 1, high, value))
+        under = jnp.where(upper, falling[last - at] - rank, rank - rising[at] + counts[at])
+        left, right = jnp.maximum(lefts[at], quantity.min), jnp.minimum(rights[at], quantity.max)
+        between = left + (right - left) * jnp.clip(under / counts[at], 0, 1)
+        value = jnp.where(left < right, between, left)
+        value = jnp.where(shares == 0, quantity.min, jnp.where(shares == 1, quantity.max, value))
+        return jnp.where((rising[-1] == 0) | (quantity.failed.high > 0), jnp.nan, value)
 
-    values = of_one(summary.bins.high, summary.min, summary.max)
-    return values.reshape(summary.min.shape + p.shape)
+    shape = summary.min.shape
+    flat = jax.tree.map(lambda a: a.reshape(math.prod(shape), *a.shape[len(shape) :]), summary)
+    return lax.map(of_one, flat).reshape(shape + p.shape)

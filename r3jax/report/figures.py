@@ -5,15 +5,24 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import matplotlib
+import numpy as np
 from matplotlib.figure import Figure
 
 from r3jax import storage
+from r3jax.errors import InputError
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+# TrueType, since many journals refuse Matplotlib's usual Type 3 fonts.
+_FONTS: Any = {"pdf.fonttype": 42, "ps.fonttype": 42}
 
 
 class _ShownInNotebooks(Figure):
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with matplotlib.rc_context(_FONTS):
+            super().savefig(*arguments, **options)
+
     def _repr_png_(self) -> bytes:
         self.savefig(picture := io.BytesIO(), format="png", dpi=110)
         return picture.getvalue()
@@ -31,6 +40,21 @@ def new_figure(
     return figure, panels
 
 
+def own_or_new_panels(
+    ax: Any, rows: int, columns: int, size: tuple[float, float], count: int | None = None
+) -> tuple[Any, Any]:
+    """The user's axes or, with None, the first `count` panels of a new figure."""
+    count = count or rows * columns
+    if ax is None:
+        figure, panels = new_figure(rows, columns, size)
+        for panel in panels[count:]:
+            panel.remove()
+        return figure, panels[:count]
+    if np.size(ax) != count:
+        raise InputError(f"this plot has {count} panels: give ax that many axes, not {np.size(ax)}")
+    return np.ravel(ax)[0].figure, np.ravel(ax)
+
+
 def literal(text: object) -> str:
     """A user's text, which Matplotlib must not read as mathematics."""
     return str(text).replace("$", r"\$")
@@ -39,7 +63,7 @@ def literal(text: object) -> str:
 def save_figure(figure: Figure, *paths: storage.PathLike) -> None:
     """Write the figure whole, in the format of each path's suffix."""
     for path in paths:
-        with storage.atomic(path) as scratch:
+        with storage.atomic(path) as scratch, matplotlib.rc_context(_FONTS):
             figure.savefig(scratch, format=Path(path).suffix.lstrip(".") or "png", dpi=200)
 
 

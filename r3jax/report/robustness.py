@@ -1,15 +1,16 @@
 """Accuracy against the radius of a perturbation."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from matplotlib.figure import Figure
 
-from r3jax.report.figures import COLOURS, new_figure
+from r3jax.report.figures import COLOURS, own_or_new_panels
 
 
-def plot_robustness(rows: Sequence[Mapping[str, float]]) -> Figure:
+def plot_robustness(rows: Sequence[Mapping[str, float]], *, ax: Any = None) -> Figure:
     """Clean, attacked and certified accuracy, from the `rows` of a `classifier.Trial`."""
-    figure, (panel,) = new_figure(1, 1, (6, 3.8))
+    figure, (panel,) = own_or_new_panels(ax, 1, 1, (6, 3.8))
     rows = sorted(rows, key=lambda row: row["radius"])
     radii = [row["radius"] for row in rows]
     curves = {

@@ -1,11 +1,11 @@
-"""An experiment for each statement of the R3Net paper. A statement in two parts gets two.
+"""An experiment for each statement of the R3Net paper, with the criterion that it is judged by.
 
-Each experiment returns whether the statement survived it, and the measurements that say so.
 Sampling can refute a bound but not prove one; docs/mathematics.md has the proofs.
 """
 
-from collections.abc import Callable, Iterator
-from functools import cache, cached_property
+import math
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -16,15 +16,14 @@ from r3jax import r3net
 from r3jax.draws import as_key
 from r3jax.errors import whole_number
 from r3jax.r3net import TOLERANCE
-from r3jax.studies.figure1 import INPUT_DIM, READINGS, SIGMA, WIDTHS, figure1
-from r3jax.studies.levels import Study, sample, study
-from r3jax.studies.perturbations import Sparse
+from r3jax.studies.figure1 import INPUT_DIM, READINGS, SIGMA, WIDTHS
+from r3jax.studies.lab import MODERATE, STRONG, WEAK, Lab, exact_delta, gain_in_float64
 
-WEAK, STRONG = 1e-3, 100.0  # σ, for inputs of size 1
+HOLDS, FAILS = "holds", "fails"
+AT_MODERATE_NOISE = "holds at moderate noise, fails in the limit"
 NEAR = 0.05  # how we read the paper's "≈" and "close to"
-CHAIN = (16, 32, 64)
 
-Finding = tuple[bool, str]
+Outcome = tuple[str, str]  # a verdict, and the measurements behind it
 
 
 class Claim(NamedTuple):
@@ -32,309 +31,299 @@ class Claim(NamedTuple):
     statement: str
     holds: bool
     evidence: str
+    verdict: str
+    criterion: str
+    is_the_papers: bool  # and not an inference of ours
+    finding: str  # the name of the claim that it rests on, or its own
 
 
-class _Lab:
-    """The measurements that the experiments share."""
-
-    def __init__(self, key: jax.Array, samples: int) -> None:
-        self.key, self.samples = key, samples
-        self.run = cache(self._run)
-
-    def _run(self, sigma: float, weights: str = "orthonormal", activation: str = "split") -> Study:
-        return study(
-            self.key,
-            sigma=sigma,
-            samples=self.samples,
-            input_dim=16,
-            widths=CHAIN,
-            weights=weights,
-            activation=activation,
-        )
-
-    def pairs(self, size: int, nonzeros: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """Inputs, and differences from weak to strong. Sparse ones are of two sparse inputs."""
-        rng, count = (
-            np.random.default_rng(jax.random.key_data(self.key).tolist()),
-            min(self.samples, 10**4),
-        )
-        x, other = rng.standard_normal((2, count, size), np.float32)
-        if nonzeros is None:
-            return x, other * np.geomspace(WEAK, STRONG, count, dtype=np.float32)[:, None]
-        x, other = (each * (rng.random(each.shape).argsort() < nonzeros) for each in (x, other))
-        return x, other - x
-
-    @cached_property
-    def clouds(self) -> dict[tuple[str, int], dict]:
-        return {(c.reading, c.width): c.numbers() for c in figure1(self.key, self.samples)}
-
-    @cached_property
-    def sparse_block(self) -> tuple[r3net.Params, float]:
-        """A Gaussian block for 2-sparse inputs, and its exact isometry constant of order 4."""
-        params = r3net.init(self.key, 48, [r3net.width_rule(2, 48, constant=24)])
-        return params, float(r3net.isometry_constant(params[0], 4))
-
-
-_EXPERIMENTS: list[tuple[str, str, Callable[[_Lab], Finding]]] = []
-
-
-def _claim(name: str, statement: str) -> Callable[[Callable[[_Lab], Finding]], None]:
-    return lambda experiment: _EXPERIMENTS.append((name, statement, experiment))
+class _Experiment(NamedTuple):
+    name: str
+    statement: str
+    criterion: str
+    run: Callable[[Lab], Outcome]
+    rests_on: str | None = None
+    is_the_papers: bool = True
 
 
 def check_claims(key: jax.Array, samples: float = 10**5) -> Iterator[Claim]:
     """Run every experiment, and yield each verdict as it comes."""
-    lab = _Lab(as_key(key), whole_number("samples", samples, minimum=1000, maximum=10**7))
-    for name, statement, experiment in _EXPERIMENTS:
-        holds, evidence = experiment(lab)
-        yield Claim(name, statement, bool(holds), evidence)
+    lab = Lab(as_key(key), whole_number("samples", samples, minimum=1000, maximum=10**7))
+    for name, statement, criterion, run, rests_on, is_the_papers in _EXPERIMENTS:
+        verdict, evidence = run(lab)
+        holds, finding = verdict == HOLDS, rests_on or name
+        yield Claim(name, statement, holds, evidence, verdict, criterion, is_the_papers, finding)
 
 
-def _violations(
-    lower: jax.typing.ArrayLike, gain: jax.Array, upper: jax.typing.ArrayLike
-) -> Finding:
-    value = np.asarray(gain)
-    inside = (value >= np.asarray(lower) * (1 - TOLERANCE)) & (
-        value <= np.asarray(upper) * (1 + TOLERANCE)
+def findings(claims: Iterable[Claim]) -> list[str]:
+    """What the paper gets wrong. Statements that rest on one assumption count once."""
+    return list(dict.fromkeys(c.finding for c in claims if c.is_the_papers and not c.holds))
+
+
+def _verdict(holds: Any) -> str:
+    return HOLDS if holds else FAILS
+
+
+def _within(lower: Any, ratio: Any, upper: Any) -> Outcome:
+    lower, ratio, upper = map(np.asarray, (lower, ratio, upper))
+    inside = (ratio >= lower * (1 - TOLERANCE)) & (ratio <= upper * (1 + TOLERANCE))
+    return _verdict(inside.all()), (
+        f"{np.sum(~inside)} of {ratio.size:,} pairs lie outside the bounds; the ratio runs from "
+        f"{ratio.min():.3f} to {ratio.max():.3f}"
     )
-    return inside.all(), (
-        f"{np.sum(~inside)} of {value.size:,} pairs lie outside the bounds; the ratio runs from "
-        f"{value.min():.3f} to {value.max():.3f}"
-    )
 
 
-def _nonzeros(lab: _Lab, activation: str) -> tuple[np.ndarray, int]:
-    params = r3net.init(lab.key, 16, [32])
-    y = np.asarray(r3net.apply(params, lab.pairs(16)[0], activation=activation))
+def _nonzeros(lab: Lab, activation: str) -> tuple[np.ndarray, int]:
+    y = np.asarray(r3net.apply([np.eye(16)], lab.pairs(16)[0], activation=activation))
     return np.count_nonzero(y, axis=-1), y.shape[-1]
 
 
-def _falls_with_noise(means: dict[float, float], name: str) -> Finding:
-    """Attenuated means clearly below 1, at a moderate σ and at a strong one alike."""
-    listed = ", ".join(f"{mean:.3f} at σ = {sigma:g}" for sigma, mean in means.items())
-    return max(means.values()) < 1 - NEAR, f"mean {name} is {listed}"
-
-
-def _near_one(mean: jax.Array, kappa: jax.Array, name: str) -> Finding:
-    evidence = f"at σ = {WEAK:g}, mean {name} is {mean:.4f} and mean kappa {kappa:.4f}"
-    return bool(abs(mean - 1) < NEAR and kappa > 1 - NEAR), evidence
-
-
-def _theorem(lab: _Lab, weights: str) -> Finding:
-    params, pairs = r3net.init(lab.key, 16, CHAIN, weights), lab.pairs(16)
-    lower, upper = r3net.pair_bounds(params, *pairs)
-    gain = r3net.gain(pairs[1], r3net.apply_pair(params, *pairs)[1])
-    return _violations(lower, gain, 1 if r3net.FAMILIES[weights].is_isometry else upper)
-
-
-@_claim("Property 1", "ReLU's output is sparse: ‖y‖₀ ≤ dim y.")
-def _(lab: _Lab) -> Finding:
+def _relu_is_sparse(lab: Lab) -> Outcome:
     counts, size = _nonzeros(lab, "relu")
-    return (
-        counts.mean() < size,
-        f"{counts.mean():.1f} of {size} outputs are non-zero on average, at most {counts.max()}",
-    )
+    evidence = f"{counts.mean():.1f} of {size} outputs are non-zero on average"
+    return _verdict(counts.mean() < (1 - NEAR) * size), evidence
 
 
-@_claim("Property 2", "With plain ReLU, 0 ≤ ‖Δy‖² ≤ ‖Δz‖².")
-def _(lab: _Lab) -> Finding:
-    ratio = r3net.measure([np.eye(3)], *lab.pairs(3), activation="relu").contraction
-    return _violations(0, ratio, 1)
+def _splitter_is_sparse(lab: Lab) -> Outcome:
+    counts, size = _nonzeros(lab, "split")
+    return _verdict(counts.max() <= size // 2), f"at most {counts.max()} of {size} are non-zero"
 
 
-@_claim("Proposition 1", "With the splitter, 0 < κ‖Δz‖² ≤ ‖Δy‖² ≤ ‖Δz‖².")
-def _(lab: _Lab) -> Finding:
+def _relu_never_stretches(lab: Lab) -> Outcome:
+    return _within(0, gain_in_float64([np.eye(3)], *lab.pairs(3), splits=False), 1)
+
+
+def _splitter_is_bounded(lab: Lab) -> Outcome:
     z, dz = lab.pairs(3)
-    kappa = r3net.kappa(z, z + dz)
-    holds, evidence = _violations(kappa, r3net.gain(dz, r3net.apply_pair([np.eye(3)], z, dz)[1]), 1)
-    return holds and bool(kappa.min() > 0), f"{evidence}; the least κ is {kappa.min():.3f}"
+    kappa = np.asarray(r3net.kappa(z, z + dz))
+    verdict, evidence = _within(kappa, gain_in_float64([np.eye(3)], z, (z + dz) - z), 1)
+    return verdict if kappa.min() > 0 else FAILS, f"{evidence}; the least κ is {kappa.min():.3f}"
 
 
-@_claim("Assumption 1, weak noise", "Weak noise flips almost no signs.")
-def _(lab: _Lab) -> Finding:
-    flips = lab.run(WEAK).layers[0].flips.mean
-    return bool(flips < NEAR), f"{flips:.3%} of units flip at σ = {WEAK:g}"
+def _opposites_halve(lab: Lab) -> Outcome:
+    z = lab.pairs(3)[0]
+    return _within(0.5, r3net.contraction(z, -z), 0.5)
 
 
-@_claim("Assumption 1, strong noise", "Strong noise flips almost all signs.")
-def _(lab: _Lab) -> Finding:
-    flips = lab.run(STRONG).layers[0].flips.mean
-    return bool(flips > 1 - NEAR), f"{flips:.1%} of units flip at σ = {STRONG:g}"
+def _flips_are_near(share: float, sigma: float, lab: Lab) -> Outcome:
+    flips = lab.mean(sigma, "flips", 0)
+    return _verdict(abs(flips - share) < NEAR), f"{flips:.2%} of units flip at σ = {sigma:g}"
 
 
-@_claim("Remark 1, weak noise", "Weak noise passes the splitter almost unhindered, with κ ≈ 1.")
-def _(lab: _Lab) -> Finding:
-    block = lab.run(WEAK).layers[0]
-    return _near_one(block.contraction.mean, block.kappa.mean, "contraction")
+def _weak_noise_passes(quantity: str, block: int, lab: Lab) -> Outcome:
+    mean, kappa = lab.mean(WEAK, quantity, block), lab.mean(WEAK, "kappa", block)
+    evidence = f"mean {quantity} is {mean:.4f} and mean κ {kappa:.4f}"
+    return _verdict(abs(mean - 1) < NEAR and kappa > 1 - NEAR), evidence
 
 
-@_claim("Remark 1, strong noise", "The splitter attenuates strong noise.")
-def _(lab: _Lab) -> Finding:
-    means = {s: float(lab.run(s).layers[0].contraction.mean) for s in (1.6, 4, STRONG)}
-    return _falls_with_noise(means, "contraction")
+def _strong_noise_is_attenuated(quantity: str, block: int, lab: Lab) -> Outcome:
+    means = {sigma: lab.mean(sigma, quantity, block) for sigma in (*MODERATE, STRONG)}
+    *moderate, in_the_limit = (mean < 1 - NEAR for mean in means.values())
+    verdict = FAILS if not all(moderate) else HOLDS if in_the_limit else AT_MODERATE_NOISE
+    listed = ", ".join(f"{mean:.3f} at σ = {sigma:g}" for sigma, mean in means.items())
+    return verdict, f"mean {quantity} is {listed}"
 
 
-@_claim("Remark 1, example", "z₂ = −z₁ gives ‖Δy‖² = ‖Δz‖² / 2.")
-def _(lab: _Lab) -> Finding:
-    z = lab.pairs(16)[0]
-    return _violations(0.5, r3net.contraction(z, -z), 0.5)
+def _logarithmic_width_suffices(lab: Lab) -> Outcome:
+    found = {size: lab.sparse_block(size)[1] for size in (12, 24)}
+    listed = " and ".join(f"{delta:.2f} at m = {size}" for size, delta in found.items())
+    return _verdict(max(found.values()) < 1), f"δ is {listed}"
 
 
-@_claim("Property 3", "The splitter's output has at most n non-zeros of 2n.")
-def _(lab: _Lab) -> Finding:
-    counts, size = _nonzeros(lab, "split")
-    return (
-        counts.max() <= size // 2,
-        f"{counts.min()} to {counts.max()} of {size} outputs are non-zero",
-    )
+def _other_families_serve(lab: Lab) -> Outcome:
+    found = {name: lab.sparse_block(24, name) for name in ("gaussian", "rademacher", "bernoulli")}
+    ones, p = found["bernoulli"][0] > 0, r3net.Bernoulli().p
+    uncentred = r3net.isometry_constant(ones / np.sqrt(len(ones) * p * (1 - p)), 4)
+    listed = ", ".join(f"{delta:.2f} for {name}" for name, (_, delta) in found.items())
+    holds = all(delta < 1 for _, delta in found.values())
+    return _verdict(holds), f"δ is {listed}, and {uncentred:.2f} without centring"
 
 
-@_claim("Assumption 2", "A block's input is sparse if it is another block's output.")
-def _(lab: _Lab) -> Finding:
-    counts, size = _nonzeros(lab, "split")
-    return counts.max() < size, (
-        f"ν is {counts.max()} of {size}, for which the width rule asks for "
-        f"{r3net.width_rule(counts.max(), size, constant=1)} units even at constant 1: widths grow"
-    )
+def _bounded_by_isometry(params: Any, deltas: Any, pairs: Any) -> Outcome:
+    """Π κ(1 − δ) ≤ gain ≤ Π (1 + δ), for constants δ that no pair has a say in."""
+    deltas = np.asarray(deltas)
+    kappa = np.asarray(r3net.measure(params, *pairs).kappa).prod(-1)
+    gain = gain_in_float64(params, *pairs)
+    verdict, evidence = _within(kappa * np.prod(1 - deltas), gain, np.prod(1 + deltas))
+    if deltas.any():
+        evidence = f"with δ = {' and '.join(f'{each:.2f}' for each in deltas)}, {evidence}"
+    return verdict if deltas.max() < 1 else FAILS, evidence
 
 
-@_claim(
-    "Assumption 3", "n = O(ν log m) random rows have an isometry constant δ < 1 for ν-sparse pairs."
-)
-def _(lab: _Lab) -> Finding:
-    found = {}
-    for size in (12, 24, 48):
-        w = r3net.init(lab.key, size, [r3net.width_rule(2, size, constant=24)])[0]
-        found[size] = float(r3net.isometry_constant(w, 4))
-    listed = ", ".join(f"{delta:.2f} at m = {size}" for size, delta in found.items())
-    return max(
-        found.values()
-    ) < 1, f"with ν = 2 and n = 24 ν ln m, the exact δ of order 2ν is {listed}"
+def _sparse_pairs_are_bounded(lab: Lab) -> Outcome:
+    w, delta = lab.sparse_block(24)
+    return _bounded_by_isometry([w], [delta], lab.pairs(24, nonzeros=2))
 
 
-@_claim(
-    "Remark 2", "Gaussian, Rademacher and Bernoulli weights all serve (Bernoulli once centred)."
-)
-def _(lab: _Lab) -> Finding:
-    n = lab.sparse_block[0][0].shape[0]
-    matrices = {
-        name: r3net.init(lab.key, 24, [n], name)[0]
-        for name in ("gaussian", "rademacher", "bernoulli")
+def _random_chain_is_bounded(lab: Lab) -> Outcome:
+    params = lab.random_chain
+    return _bounded_by_isometry(params, [*map(exact_delta, params)], lab.pairs(4))
+
+
+def _isometries_are_bounded(names: tuple[str, ...], depth: int, lab: Lab) -> Outcome:
+    found = {
+        name: _bounded_by_isometry(lab.isometries(name)[:depth], [0.0], lab.pairs(16))
+        for name in names
     }
-    found = {name: float(r3net.isometry_constant(w, 4)) for name, w in matrices.items()}
-    ones, p = matrices["bernoulli"] > 0, r3net.Bernoulli().p
-    uncentred = r3net.isometry_constant(ones / np.sqrt(n * p * (1 - p)), 4)
-    listed = ", ".join(f"{delta:.2f} for {name}" for name, delta in found.items())
-    return (
-        max(found.values()) < 1,
-        f"the exact δ of order 4 at {n} × 24 is {listed}, and {uncentred:.2f} without centring",
-    )
+    listed = ". ".join(f"{name}: {evidence}" for name, (_, evidence) in found.items())
+    return _verdict(all(verdict == HOLDS for verdict, _ in found.values())), listed
 
 
-@_claim("Proposition 2", "For sparse pairs, κ(1 − δ) ≤ gain ≤ 1 + δ.")
-def _(lab: _Lab) -> Finding:
-    params, delta = lab.sparse_block
-    block = r3net.measure(params, *lab.pairs(48, nonzeros=2))
-    holds, evidence = _violations(block.kappa * (1 - delta), block.gain, 1 + delta)
-    return holds, f"with the exact δ = {delta:.2f}, {evidence}"
+def _random_chain_never_stretches(lab: Lab) -> Outcome:
+    gain = gain_in_float64(lab.random_chain, *lab.pairs(4))
+    share = np.mean(gain > 1 + TOLERANCE)
+    return _verdict(share == 0), f"{share:.1%} of pairs move apart, with gains to {gain.max():.2f}"
 
 
-@_claim("Equation 13", "For one orthonormal block, κ ≤ gain ≤ 1.")
-def _(lab: _Lab) -> Finding:
-    block = r3net.measure(r3net.init(lab.key, 16, [32], "orthonormal"), *lab.pairs(16))
-    return _violations(block.kappa, block.gain, 1)
+def _all_lie_below(lab: Lab) -> Outcome:
+    split, relu, _ = ([c.share_above for c in lab.clouds if c.reading == r] for r in READINGS)
+    rng, count = lab.rng(), min(lab.samples, 10**4)
+    x, noise = rng.standard_normal((2, count, INPUT_DIM))
+    matrices = rng.standard_normal((20, 1, 16, INPUT_DIM)) / 4
+    fixed = [float(np.mean(gain_in_float64(each, x, SIGMA * noise) > 1)) for each in matrices]
+    spans = {"the splitter": split, "plain ReLU": relu, "each of 20 fixed W": fixed}
+    listed = "; ".join(f"{min(s):.1%} to {max(s):.1%} with {name}" for name, s in spans.items())
+    return _verdict(any(min(each) == 0 for each in spans.values())), f"above it lie {listed}"
 
 
-@_claim("Remark 3, weak noise", "Weak noise passes a block almost unhindered, with κ ≈ 1.")
-def _(lab: _Lab) -> Finding:
-    block = lab.run(WEAK).layers[0]
-    return _near_one(block.gain.mean, block.kappa.mean, "gain")
-
-
-@_claim("Remark 3, strong noise", "A block attenuates strong noise.")
-def _(lab: _Lab) -> Finding:
-    return _falls_with_noise(
-        {s: float(lab.run(s).layers[0].gain.mean) for s in (1.6, 4, STRONG)}, "gain"
-    )
-
-
-@_claim("Theorem 1", "For a random chain, Π κ(1 − δ) ≤ gain ≤ Π (1 + δ).")
-def _(lab: _Lab) -> Finding:
-    return _theorem(lab, "gaussian")
-
-
-@_claim("Theorem 1 as eq. 1", "That makes the chain robust in the sense of eq. 1, with B ≤ 1.")
-def _(lab: _Lab) -> Finding:
-    inputs: dict[str, Any] = {"inputs": Sparse(2), "noise": Sparse(2)}
-    result = study(
-        lab.key, sigma=SIGMA, samples=lab.samples, input_dim=16, widths=(128, 256), **inputs
-    )
-    share = result.expanded.mean
-    return bool(
-        share == 0
-    ), f"{share:.1%} of sparse pairs move apart, with gains up to {result.gain.max:.2f}"
-
-
-@_claim("Theorem 2", "For an orthonormal chain, Π κ ≤ gain ≤ 1.")
-def _(lab: _Lab) -> Finding:
-    holds, evidence = _theorem(lab, "orthonormal")
-    expanded = max(float(lab.run(sigma).expanded.mean) for sigma in (1e-12, WEAK, 1.6, STRONG))
-    return (
-        holds and expanded == 0,
-        f"{evidence}; with new weights, {expanded:.1%} move apart at σ from 1e-12 to {STRONG:g}",
-    )
-
-
-@_claim("Remark 4, weak noise", "Weak noise passes a chain almost unhindered.")
-def _(lab: _Lab) -> Finding:
-    result = lab.run(WEAK)
-    return _near_one(result.gain.mean, result.layers[-1].kappa.mean, "gain")
-
-
-@_claim("Remark 4, strong noise", "A chain attenuates strong noise.")
-def _(lab: _Lab) -> Finding:
-    return _falls_with_noise({s: float(lab.run(s).gain.mean) for s in (1.6, 4, STRONG)}, "gain")
-
-
-@_claim("Figure 1, the line", "With Gaussian W, all points lie below the reference line.")
-def _(lab: _Lab) -> Finding:
-    split, relu, _ = (
-        [c["share_above"] for (r, _), c in lab.clouds.items() if r == name] for name in READINGS
-    )
-    indices = np.arange(min(lab.samples, 10**4))
-    networks = (r3net.init(key, INPUT_DIM, [16]) for key in jax.random.split(lab.key, 20))
-    fixed = [
-        float(np.mean(sample(lab.key, indices, sigma=SIGMA, network=each).gain > 1))
-        for each in networks
-    ]
-    spans = {
-        "the splitter": split,
-        "plain ReLU": relu,
-        "the splitter and each of 20 fixed W": fixed,
-    }
-    listed = "; ".join(
-        f"{min(each):.1%} to {max(each):.1%} with {name}" for name, each in spans.items()
-    )
-    return any(max(each) == 0 for each in spans.values()), f"above it lie {listed}"
-
-
-@_claim("Figure 1, the width", "A larger W contracts more.")
-def _(lab: _Lab) -> Finding:
+def _wider_contracts_more(lab: Lab) -> Outcome:
     holds, parts = False, []
     for reading in list(READINGS)[:2]:
-        clouds = [lab.clouds[reading, width] for width in WIDTHS]
-        # m = 2n and m = n are the first two widths; n = 2m is the last.
+        clouds = [cloud for cloud in lab.clouds if cloud.reading == reading]
         for narrow, wide in pairwise(clouds):
-            holds |= narrow["mean_gain"] - wide["mean_gain"] > 4 * np.hypot(
-                narrow["stderr"], wide["stderr"]
-            )
-        means = ", ".join(f"{cloud['mean_gain']:.3f}" for cloud in clouds)
-        parts.append(f"{means} (± {clouds[0]['stderr']:.3f}) with {reading.split(', ')[1]}")
-    return holds, f"mean gain at n = 8, 16, 32 is {', and '.join(parts)}"
+            holds |= narrow.mean_gain - wide.mean_gain > 4 * math.hypot(narrow.stderr, wide.stderr)
+        means = ", ".join(f"{cloud.mean_gain:.3f}" for cloud in clouds)
+        parts.append(f"{means} (± {clouds[0].stderr:.3f}) with {reading.split(', ')[1]}")
+    return _verdict(holds), f"mean gain at n = {WIDTHS} is {', and '.join(parts)}"
 
 
-@_claim("Conclusion", "Theorem 2 holds as well for the DCT, Haar and Walsh–Hadamard transforms.")
-def _(lab: _Lab) -> Finding:
-    found = {name: _theorem(lab, name) for name in ("dct", "haar_wavelet", "hadamard")}
-    listed = "; ".join(f"{name}: {evidence.split(';')[0]}" for name, (_, evidence) in found.items())
-    return all(holds for holds, _ in found.values()), listed
+_BOUNDS = f"no pair passes a bound by more than {TOLERANCE:g} of it"
+_EXACT_DELTA = f"each exact isometry constant δ is below 1, and {_BOUNDS}"
+_PASSES = f"at σ = {WEAK:g}, the mean ratio and mean κ are within {NEAR} of 1"
+_ATTENUATES = (
+    f"the mean ratio is below {1 - NEAR} at σ = {MODERATE}, and in the limit, σ = {STRONG:g}"
+)
+_STRONG_FLIPS = "Assumption 1, strong noise"
+
+_EXPERIMENTS = [
+    _Experiment(
+        "Property 1",
+        "ReLU's output is sparse.",
+        f"over {NEAR:.0%} of the outputs are 0",
+        _relu_is_sparse,
+    ),
+    _Experiment(
+        "Property 2", "With plain ReLU, 0 ≤ ‖Δy‖² ≤ ‖Δz‖².", _BOUNDS, _relu_never_stretches
+    ),
+    _Experiment(
+        "Proposition 1",
+        "With the splitter, 0 < κ‖Δz‖² ≤ ‖Δy‖² ≤ ‖Δz‖².",
+        _BOUNDS,
+        _splitter_is_bounded,
+    ),
+    _Experiment(
+        "Assumption 1, weak noise",
+        "Weak noise flips almost no signs.",
+        f"under {NEAR:.0%} of units flip",
+        partial(_flips_are_near, 0, WEAK),
+    ),
+    _Experiment(
+        _STRONG_FLIPS,
+        "Strong noise flips almost all signs.",
+        f"over {1 - NEAR:.0%} of units flip under Gaussian noise",
+        partial(_flips_are_near, 1, STRONG),
+    ),
+    *(
+        experiment
+        for number, part, quantity, block in (
+            (1, "the splitter", "contraction", 0),
+            (3, "a block", "gain", 0),
+            (4, "a chain", "gain", -1),
+        )
+        for experiment in (
+            _Experiment(
+                f"Remark {number}, weak noise",
+                f"Weak noise passes {part} almost unhindered.",
+                _PASSES,
+                partial(_weak_noise_passes, quantity, block),
+            ),
+            _Experiment(
+                f"Remark {number}, strong noise",
+                f"Strong noise is attenuated by {part}.",
+                _ATTENUATES,
+                partial(_strong_noise_is_attenuated, quantity, block),
+                rests_on=_STRONG_FLIPS,
+            ),
+        )
+    ),
+    _Experiment(
+        "Remark 1, example", "z₂ = −z₁ gives ‖Δy‖² = ‖Δz‖² / 2.", _BOUNDS, _opposites_halve
+    ),
+    _Experiment(
+        "Property 3",
+        "The splitter's output has at most n non-zeros of 2n.",
+        "no output has more",
+        _splitter_is_sparse,
+    ),
+    _Experiment(
+        "Assumption 3",
+        "n = O(ν log m) random rows are nearly an isometry for ν-sparse inputs.",
+        "with ν = 2 and n = 24 ν ln m, the exact isometry constant δ of order 2ν is below 1",
+        _logarithmic_width_suffices,
+    ),
+    _Experiment(
+        "Remark 2",
+        "Gaussian, Rademacher and Bernoulli weights all serve.",
+        "as for Assumption 3, with Bernoulli weights centred",
+        _other_families_serve,
+    ),
+    _Experiment(
+        "Proposition 2",
+        "For sparse pairs, κ(1 − δ) ≤ gain ≤ 1 + δ.",
+        _EXACT_DELTA,
+        _sparse_pairs_are_bounded,
+    ),
+    _Experiment(
+        "Equation 13",
+        "For one orthonormal block, κ ≤ gain ≤ 1.",
+        _BOUNDS,
+        partial(_isometries_are_bounded, ("orthonormal",), 1),
+    ),
+    _Experiment(
+        "Theorem 1",
+        "For a random chain, Π κ(1 − δ) ≤ gain ≤ Π (1 + δ).",
+        _EXACT_DELTA,
+        _random_chain_is_bounded,
+    ),
+    _Experiment(
+        "Theorem 2",
+        "For an orthonormal chain, Π κ ≤ gain ≤ 1.",
+        _BOUNDS,
+        partial(_isometries_are_bounded, ("orthonormal",), 2),
+    ),
+    _Experiment(
+        "Figure 1, the line",
+        "With Gaussian W, all points lie below the reference line.",
+        "no point lies above it, in any one reading, width or fixed W",
+        _all_lie_below,
+    ),
+    _Experiment(
+        "Figure 1, the width",
+        "A larger W contracts more.",
+        "in any reading, doubling the width lowers the mean gain by 4 standard errors",
+        _wider_contracts_more,
+    ),
+    _Experiment(
+        "Conclusion",
+        "Theorem 2 holds as well for the DCT, Haar and Walsh–Hadamard transforms.",
+        _BOUNDS,
+        partial(_isometries_are_bounded, ("dct", "haar_wavelet", "hadamard"), 2),
+    ),
+    _Experiment(
+        "Theorem 1 as eq. 1",
+        "A random chain is robust in the sense of eq. 1, with B ≤ 1.",
+        "no pair moves apart in the chain of Theorem 1",
+        _random_chain_never_stretches,
+        is_the_papers=False,
+    ),
+]

@@ -6,20 +6,20 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr
 
-from r3jax import devices
-from r3jax.errors import InputError, first_line, whole_number
-from r3jax.r3net.network import drawing_bytes
+from r3jax import devices, montecarlo, tuning
+from r3jax.errors import InputError, whole_number
 from r3jax.r3net.vectors import divide
-from r3jax.studies.perturbations import WorstCase, draw_input, draw_noise
-from r3jax.studies.sampler import Plan, output_of
+from r3jax.studies.catalogue import Catalogue
+from r3jax.studies.sampler import Plan
+from r3jax.studies.sources import ExamplePairs
+from r3jax.studies.subjects import Function
 
 SMALLEST_SIGMA, LARGEST_SIGMA = 1e-24, 1e24
 
-_CACHE_BYTES = 2**20
-_MATRIX_ROWS = 512  # a product with shared weights needs about this many rows to be efficient
 _ROUNDINGS = 100  # a difference this many roundings wide has a gain that is right to 0.1%
+_VALUES_A_BLOCK = 32  # its six quantities and its key, as they are stacked and summarised
+_COPIES_OF_SUMMARIES = 4
 
 
 class Pace(NamedTuple):
@@ -27,45 +27,55 @@ class Pace(NamedTuple):
     chunks_a_call: int  # chunks between two returns to Python
 
 
-def pace(plan: Plan, chunk_size: int | None) -> Pace:
-    """Chunks that fit a CPU core's cache, or a sixteenth of an accelerator's memory."""
-    size = _bytes_a_sample(plan)
-    chunk_size = _chunk_size(plan, size, chunk_size)
-    return Pace(chunk_size, max(2**28 // (chunk_size * size), 1) if devices.on_cpu() else 64)
-
-
-def _chunk_size(plan: Plan, size: int, wanted: int | None) -> int:
-    if wanted is not None:
-        wanted = whole_number("chunk_size", wanted)
-        devices.check_fits(f"a chunk of {wanted} samples", wanted * size, "leave chunk_size out")
-        return wanted
-    devices.check_fits(
-        "one sample", size, "narrow the network, or use Gaussian, orthonormal or fast weights"
-    )
-    roomy = devices.memory() // 16
-    if not devices.on_cpu():
-        count = min(roomy // size, 2**18)
-    elif plan.is_function or any(isinstance(w, jax.Array) for w in plan.network or ()):
-        count = max(_CACHE_BYTES // size, min(_MATRIX_ROWS, min(roomy, 2**27) // size))
+def pace(plan: Plan, chunk_size: int | None, samples: Any, copies: int = 1) -> Pace:
+    """A chunk is no larger than the job, and all hosts agree on its size."""
+    working, total = bytes_a_sample(plan)
+    if chunk_size is not None:
+        chunk_size = whole_number("chunk_size", chunk_size)
+        devices.check_fits(f"a chunk of {chunk_size} samples", chunk_size * total, "leave it out")
     else:
-        count = _CACHE_BYTES // size
-    return 1 << (max(min(count, 2**12) if devices.on_cpu() else count, 1).bit_length() - 1)
+        advice = "narrow the network, or use Gaussian, orthonormal or fast weights"
+        devices.check_fits("one sample", total, advice)
+        samples = whole_number("samples", samples, maximum=montecarlo.MAX_SAMPLES)
+        share = -(-samples // jax.device_count())
+        chunk_size = tuning.samples_at_once(working, copies * total, plan.subject.shares_matrices)
+        chunk_size = devices.least_on_any_host(min(chunk_size, 1 << (share - 1).bit_length()))
+    return Pace(chunk_size, tuning.chunks_a_call(chunk_size * total))
+
+
+def bytes_a_sample(plan: Plan) -> tuple[int, int]:
+    """What one block of one sample works on, and what the whole sample holds."""
+    shape, itemsize = plan.source.shape, jnp.dtype(jnp.result_type(float)).itemsize
+    working = 6 * math.prod(shape) + plan.subject.values_held(shape, plan.source.searches)
+    return itemsize * working, itemsize * (working + _VALUES_A_BLOCK * len(plan.subject.widths))
+
+
+def checked_catalogue(catalogue: Catalogue, copies: int = 1) -> Catalogue:
+    size = _COPIES_OF_SUMMARIES * copies * catalogue.size
+    devices.check_fits("this study's histograms", size, "leave histograms out, or vmap over less")
+    return catalogue
 
 
 def checked_sigma(plan: Plan, key: jax.Array, sigma: Any) -> jax.Array:
     """Refuse a σ that cannot be resolved. Under `jit` or `vmap` it and the results become NaN."""
+    if isinstance(plan.source, ExamplePairs):
+        if sigma is not None:
+            raise InputError("pairs of examples have no noise: leave sigma out")
+        return jnp.ones(())
     if np.ndim(sigma) or isinstance(sigma, str) or sigma is None:
         raise InputError(
             f"sigma must be one number, not {sigma!r:.40}: use r3jax.sweep or jax.vmap for several"
         )
-    if (
-        not isinstance(sigma, jax.core.Tracer)
-        and not SMALLEST_SIGMA <= float(sigma) <= LARGEST_SIGMA
-    ):
+    is_known = not isinstance(sigma, jax.core.Tracer)
+    if is_known and not SMALLEST_SIGMA <= float(sigma) <= LARGEST_SIGMA:
         raise InputError(
             f"sigma must be positive, from {SMALLEST_SIGMA:g} to {LARGEST_SIGMA:g}, not {sigma}"
         )
-    floor = _resolution(plan, key) if plan.is_function else SMALLEST_SIGMA
+    if is_known and not isinstance(plan.subject, Function):
+        return jax.device_put(np.asarray(sigma, jnp.result_type(float)))
+    floor = SMALLEST_SIGMA
+    if isinstance(plan.subject, Function):
+        floor = _resolution(plan.source, plan.subject, key)
     sigma = jnp.asarray(sigma, float)
     if isinstance(resolved := (sigma >= floor) & (sigma <= LARGEST_SIGMA), jax.core.Tracer):
         return jnp.where(resolved, sigma, jnp.nan)
@@ -78,59 +88,18 @@ def checked_sigma(plan: Plan, key: jax.Array, sigma: Any) -> jax.Array:
 
 
 @jax.jit
-def _resolution(plan: Plan, key: jax.Array) -> jax.Array:
+def _resolution(source: Any, function: Function, key: jax.Array) -> jax.Array:
     """The σ at which the noise, or the change that it causes, is `_ROUNDINGS` roundings wide."""
 
     def pilot(key: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-        input_key, noise_key = jax.random.split(key)
-        x = draw_input(plan.inputs, input_key, plan.shape)
-        return x, draw_noise(plan.noise, noise_key, x), output_of(plan.network, x)
+        x, noise = source.draw(jax.random.split(key), jnp.ones(()), lambda x, delta: 0 * x.sum())
+        return x, noise, function.output(x)
 
     x, noise, y = jax.vmap(pilot)(jax.random.split(key, 32))
-    eps = max(
-        jnp.finfo(each.dtype).eps for each in (x, y) if jnp.issubdtype(each.dtype, jnp.floating)
-    )
+    floats = (each.dtype for each in (x, y) if jnp.issubdtype(each.dtype, jnp.floating))
+    eps = max(float(jnp.finfo(dtype).eps) for dtype in floats)
     size = jnp.linalg.norm(jnp.where(noise == 0, 0, x).ravel())
     as_large = divide(size, jnp.linalg.norm(noise.ravel()), 0)
-    moved = jax.vmap(lambda each: output_of(plan.network, each))(x + as_large * noise)
-    y, moved = y.astype(float), moved.astype(float)
+    y, moved = y.astype(float), jax.vmap(function.output)(x + as_large * noise).astype(float)
     offset = divide(jnp.linalg.norm(y), jnp.linalg.norm(moved - y), 1)
-    return _ROUNDINGS * float(eps) * as_large * jnp.fmax(offset, 1)
-
-
-def _bytes_a_sample(plan: Plan) -> int:
-    searches = isinstance(plan.noise, WorstCase)
-    values = 6 * math.prod(plan.shape)
-    if plan.is_function:
-        values += 4 * _values_in(_traced(plan))
-    elif searches:
-        values += sum(24 * n for n, _ in plan.blocks)
-        values += drawing_bytes(plan.family, plan.blocks) // 4 if plan.family else 0
-    else:
-        held = plan.family.values_held if plan.family else lambda n, m: 0
-        values += max(8 * n + held(n, m) for n, m in plan.blocks)
-    return values * jnp.dtype(jnp.result_type(float)).itemsize
-
-
-def _traced(plan: Plan) -> Jaxpr:
-    try:
-        return jax.make_jaxpr(lambda x: output_of(plan.network, x))(jnp.zeros(plan.shape)).jaxpr
-    except (TypeError, ValueError, IndexError) as error:
-        raise InputError(
-            f"the function fails on one input of shape {plan.shape} ({first_line(error):.200}): "
-            "give a JAX function of one input, with no batch axis"
-        ) from error
-
-
-def _values_in(jaxpr: Jaxpr) -> int:
-    """The largest array that depends on the input. Those made from weights alone are shared."""
-    varying, largest = set(jaxpr.invars), 0
-    for equation in jaxpr.eqns:
-        if any(not hasattr(each, "val") and each in varying for each in equation.invars):
-            varying.update(equation.outvars)
-            inner = (
-                each.jaxpr for each in equation.params.values() if isinstance(each, ClosedJaxpr)
-            )
-            sizes = (math.prod(getattr(each.aval, "shape", ())) for each in equation.outvars)
-            largest = max(largest, *sizes, *map(_values_in, inner), 0)
-    return largest
+    return jnp.nan_to_num(_ROUNDINGS * eps * as_large * jnp.fmax(offset, 1), posinf=0)

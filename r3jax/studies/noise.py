@@ -1,43 +1,36 @@
-"""Where a pair comes from: the input x, and the noise that σ scales into Δ."""
+"""The noise that σ scales into Δ."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
 
 from r3jax import attacks, draws
 from r3jax.errors import InputError, one_of, whole_number
-from r3jax.r3net import transforms
-from r3jax.r3net.sparsity import random_support
+from r3jax.studies.inputs import Gaussian, Sparse
+from r3jax.studies.own_code import OwnCode
+
+# From a direction to a multiple of the gain along it.
+GainAlong = Callable[[jax.Array], jax.Array]
+
+
+class Noise(Protocol):
+    """A pytree. Its `str` names it in a sweep."""
+
+    def direction(self, key: jax.Array, x: jax.Array, gain_along: GainAlong) -> jax.Array:
+        """Δ / σ."""
 
 
 @jax.tree_util.register_static
 @dataclass(frozen=True)
-class Sparse:
-    """`nonzeros` standard normals at random places, as an input or as noise.
+class FixedNorm:
+    def direction(self, key: jax.Array, x: jax.Array, gain_along: Any) -> jax.Array:
+        return attacks.unit(draws.normal(key, x.shape))
 
-    With a `basis` (dct, haar_wavelet or hadamard), that transform of the vector is sparse.
-    """
-
-    nonzeros: int
-    basis: str | None = None
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "nonzeros", whole_number("nonzeros", self.nonzeros))
-        if self.basis is not None:
-            one_of("basis", self.basis, transforms.TRANSFORMS)
-
-    def draw(self, key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
-        size = math.prod(shape)
-        place_key, value_key = jax.random.split(key)
-        places = random_support(
-            place_key, size, whole_number("nonzeros", self.nonzeros, maximum=size)
-        )
-        x = jnp.zeros(size).at[places].set(draws.normal(value_key, (self.nonzeros,)))
-        return (transforms.inverse(self.basis, x) if self.basis else x).reshape(shape)
+    def __str__(self) -> str:
+        return "fixed_norm"
 
 
 @jax.tree_util.register_static
@@ -50,42 +43,37 @@ class WorstCase:
     def __post_init__(self) -> None:
         object.__setattr__(self, "steps", whole_number("steps", self.steps, maximum=10**5))
 
-    def search(self, gain_along: Callable[[jax.Array], jax.Array], start: jax.Array) -> jax.Array:
+    def direction(self, key: jax.Array, x: jax.Array, gain_along: GainAlong) -> jax.Array:
+        start = FixedNorm().direction(key, x, None)
         return attacks.maximise(gain_along, start, 1.0, steps=self.steps, project=attacks.unit)
 
 
-@jax.tree_util.register_static
-@dataclass(frozen=True, eq=False)
-class Own:
-    """A user's function. It equals no other, so weights that it closes over are never stale."""
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class OwnNoise:
+    code: OwnCode
 
-    function: Callable[..., Any]
+    def direction(self, key: jax.Array, x: jax.Array, gain_along: Any) -> jax.Array:
+        direction = jnp.asarray(self.code(key, x), float)
+        if direction.shape != x.shape:
+            raise InputError(f"noise(key, x) must have x's shape {x.shape}, not {direction.shape}")
+        return direction
 
-
-def draw_input(inputs: Any, key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
-    """One input. `inputs` is None for N(0, I), `Sparse`, `Own`, or an array of examples."""
-    match inputs:
-        case None:
-            return draws.normal(key, shape)
-        case Sparse():
-            return inputs.draw(key, shape)
-        case Own():
-            return jnp.asarray(inputs.function(key), float).reshape(shape)
-    return inputs[jax.random.randint(key, (), 0, len(inputs))].astype(float).reshape(shape)
+    def __str__(self) -> str:
+        return self.code.__name__
 
 
-def draw_noise(noise: Any, key: jax.Array, x: jax.Array) -> jax.Array:
-    """Δ / σ. For `WorstCase` it is the start of the search."""
-    match noise:
-        case "gaussian":
-            return draws.normal(key, x.shape)
-        case Sparse():
-            return noise.draw(key, x.shape)
-        case Own():
-            direction = jnp.asarray(noise.function(key, x), float)
-            if direction.shape != x.shape:
-                raise InputError(
-                    f"noise(key, x) must have x's shape {x.shape}, not {direction.shape}"
-                )
-            return direction
-    return attacks.unit(draws.normal(key, x.shape))
+NOISES: dict[str, Noise] = {
+    "gaussian": Gaussian(),
+    "fixed_norm": FixedNorm(),
+    "worst_case": WorstCase(),
+}
+
+
+def as_noise(noise: Any, shape: tuple[int, ...]) -> Noise:
+    if isinstance(noise, Sparse | WorstCase):
+        return noise
+    if not callable(noise):
+        return NOISES[one_of("noise", noise, NOISES)]
+    example = jax.random.key(0), jnp.zeros(shape)
+    return OwnNoise(OwnCode.of("noise", noise, "give a JAX function of a key and x", example))

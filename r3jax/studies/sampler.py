@@ -1,22 +1,40 @@
 """One sample of a study: a pair, a network, and what the network does to the pair."""
 
-import math
-from dataclasses import dataclass, field
-from functools import partial
-from itertools import groupby
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.flatten_util import ravel_pytree
+import numpy as np
 
 from r3jax import r3net
+from r3jax.errors import InputError
 from r3jax.r3net import Quantities
-from r3jax.r3net.network import Carried, measure_checked
-from r3jax.r3net.vectors import divide, squared_norm
-from r3jax.studies.perturbations import Own, WorstCase, draw_input, draw_noise
+from r3jax.r3net.vectors import squared_norm
+from r3jax.studies.own_code import OwnCode
+from r3jax.studies.sources import Source
+from r3jax.studies.subjects import Measured, Subject
 
-_STATIC = {"static": True}
+_ADVICE = "give a JAX function from one pair p to one number, as in lambda p: p.y @ p.dy"
+
+
+class MeasuredPair(NamedTuple):
+    """What a statistic of your own gets. The second input is x + delta, and its output y + dy."""
+
+    x: jax.Array
+    delta: jax.Array
+    y: jax.Array
+    dy: jax.Array
+    gain: jax.Array
+    log_gain: jax.Array
+    blocks: Quantities[Any]  # each [blocks]
+
+
+class Statistic(NamedTuple):
+    name: str
+    code: OwnCode
+    is_yes_or_no: bool
 
 
 @jax.tree_util.register_dataclass
@@ -24,101 +42,94 @@ _STATIC = {"static": True}
 class Plan:
     """A checked `Setting`. Its arrays are arguments of the compiled sampler; the rest is static."""
 
-    network: Any  # fixed params, `Own`, or None for new weights from `family` in each sample
-    inputs: Any
-    noise: Any = field(metadata=_STATIC)
-    shape: tuple[int, ...] = field(metadata=_STATIC)
-    family: Any = field(default=None, metadata=_STATIC)
-    drawn_blocks: tuple[tuple[int, int], ...] = field(default=(), metadata=_STATIC)
-    activation: str = field(default="split", metadata=_STATIC)
+    source: Source
+    subject: Subject
+    statistics: tuple[Statistic, ...] = field(default=(), metadata={"static": True})
 
     @property
-    def is_function(self) -> bool:
-        return isinstance(self.network, Own)
+    def own_code(self) -> list[OwnCode]:
+        """A user's functions that shape the pair or the network."""
+        parts = jax.tree.leaves(self, is_leaf=lambda node: isinstance(node, OwnCode))
+        parts.append(getattr(self.subject.activation, "function", None))
+        return [part for part in parts if isinstance(part, OwnCode)]
 
-    @property
-    def blocks(self) -> tuple[tuple[int, int], ...]:
-        """The (n, m) of each block. A function has none."""
-        return (
-            tuple(w.shape for w in self.network)
-            if isinstance(self.network, tuple)
-            else self.drawn_blocks
+    def with_statistics(self, functions: Mapping[str, Any] | None) -> "Plan":
+        if not functions:
+            return self
+        if not isinstance(functions, Mapping):
+            raise InputError('statistics must have names, as in statistics={"dot": f}')
+        examples = _measured_pairs.eval_shape(self, jnp.ones(()), jax.random.key(0))
+        return replace(
+            self, statistics=tuple(_checked(*each, examples) for each in functions.items())
         )
 
-    @property
-    def runs_own_code(self) -> bool:
-        return any(isinstance(part, Own) for part in (self.network, self.inputs, self.noise))
+
+class Sample(NamedTuple):
+    """In each value, NaN marks an identical pair, and +∞ a failure."""
+
+    x: jax.Array
+    delta: jax.Array
+    blocks: Quantities[Any]  # each [columns]
+    at_output: dict[str, jax.Array]  # `expanded` and the statistics, each [depths]
 
 
-def one_sample(plan: Plan, sigma: jax.Array, key: jax.Array) -> dict[str, Any]:
-    """The pair (x, delta), its gain, and for an R3Net the quantities of all its blocks."""
-    input_key, noise_key, weight_key = jax.random.split(key, 3)
-    x = draw_input(plan.inputs, input_key, plan.shape)
-    direction = draw_noise(plan.noise, noise_key, x)
-    network = plan.network
-    if isinstance(plan.noise, WorstCase):
-        if network is None:  # the search needs the matrices themselves
-            widths = [n for n, _ in plan.blocks]
-            network = r3net.init(
-                weight_key, x.size, widths, plan.family, activation=plan.activation
-            )
-        direction = plan.noise.search(
-            lambda each: squared_norm(_difference(plan, network, x, sigma * each) / sigma),
-            direction,
-        )
-    delta = sigma * direction
-    if plan.is_function:
-        delta = (x + delta) - x  # what the function is really given
-        change = squared_norm(_difference(plan, network, x, delta) / sigma)
-        return {
-            "x": x,
-            "delta": delta,
-            "gain": divide(change, squared_norm(delta.ravel() / sigma), jnp.nan),
-        }
-    if network is None:
-        blocks = _through_new_weights(plan, weight_key, x.ravel(), delta.ravel())
-    else:
-        blocks = measure_checked(network, x.ravel(), delta.ravel(), plan.activation, math.nan)
-    blocks = blocks._replace(flips=jnp.where(jnp.isnan(blocks.gain), jnp.nan, blocks.flips))
-    return {"x": x, "delta": delta, "gain": blocks.gain[-1], "blocks": blocks}
+def one_sample(plan: Plan, sigma: jax.Array, key: jax.Array) -> Sample:
+    x, measured = _measure(plan, sigma, key, outputs=bool(plan.statistics))
+    is_identical = ~measured.delta.any()
+    has_failed = ~(measured.blocks.log_gain < jnp.inf)
+    ends = np.array([columns[-1] for columns in plan.subject.columns.values()])
+
+    def marked(values: jax.Array, has_failed: jax.Array) -> jax.Array:
+        return jnp.where(is_identical, jnp.nan, jnp.where(has_failed, jnp.inf, values))
+
+    expanded = (measured.blocks.gain[ends] > 1 + r3net.TOLERANCE).astype(x.dtype)
+    at_output = {"expanded": marked(expanded, has_failed[ends])}
+    for name, code, _ in plan.statistics:
+        found = jnp.stack([jnp.asarray(code(p), x.dtype) for p in _pairs(plan, x, measured)])
+        at_output[name] = marked(found, has_failed[ends] | jnp.isnan(found))
+    blocks = jax.tree.map(lambda values: marked(values, has_failed), measured.blocks)
+    return Sample(x, measured.delta, blocks, at_output)
 
 
-def statistics(plan: Plan, sigma: jax.Array, key: jax.Array) -> dict[str, Any]:
-    """What a study summarises."""
-    values = one_sample(plan, sigma, key)
-    gain = values["gain"]
-    expanded = jnp.where(jnp.isnan(gain), gain, gain > 1 + r3net.TOLERANCE)
-    return {"expanded": expanded} | (
-        {"gain": gain} if plan.is_function else {"blocks": values["blocks"]}
-    )
+def draw_pair(plan: Plan, sigma: jax.Array, key: jax.Array) -> tuple[jax.Array, jax.Array, Subject]:
+    """x, Δ, and the subject, with its weights if the pair depends on them."""
+    keys = jax.random.split(key, 3)
+    subject: Any = plan.subject.drawn(keys[2]) if plan.source.searches else plan.subject
+
+    def response(x: jax.Array, delta: jax.Array) -> jax.Array:
+        return squared_norm(subject.difference(x, delta) / sigma)
+
+    return *plan.source.draw(keys[:2], sigma, response), subject
 
 
-def output_of(function: Own, x: jax.Array) -> jax.Array:
-    """A user's function at full precision, with all its outputs in one vector."""
-    with jax.default_matmul_precision("highest"):
-        return ravel_pytree(function.function(x))[0]
+def _measure(plan: Plan, sigma: jax.Array, key: jax.Array, outputs: bool) -> tuple[Any, Measured]:
+    x, delta, subject = draw_pair(plan, sigma, key)
+    return x, subject.measure(jax.random.split(key, 3)[2], x, delta, outputs)
 
 
-def _difference(plan: Plan, network: Any, x: jax.Array, delta: jax.Array) -> jax.Array:
-    if plan.is_function:
-        return output_of(network, x + delta).astype(float) - output_of(network, x).astype(float)
-    return r3net.apply_pair(network, x.ravel(), delta.ravel(), activation=plan.activation)[1]
+def _pairs(plan: Plan, x: jax.Array, measured: Measured) -> list[MeasuredPair]:
+    found = []
+    for columns, (y, dy) in zip(plan.subject.columns.values(), measured.outputs, strict=True):
+        own = slice(columns[0], columns[-1] + 1)
+        blocks = jax.tree.map(lambda values, own=own: values[own], measured.blocks)
+        gains = blocks.gain[-1], blocks.log_gain[-1]
+        found.append(MeasuredPair(x, measured.delta, y, dy, *gains, blocks))
+    return found
 
 
-def _through_new_weights(
-    plan: Plan, key: jax.Array, x: jax.Array, delta: jax.Array
-) -> Quantities[jax.Array]:
-    def block(n: int, pair: Carried, key: jax.Array) -> tuple[Carried, Quantities[jax.Array]]:
-        return pair.through(partial(plan.family.multiply_pair, key, n), plan.activation, math.nan)
+@jax.jit
+def _measured_pairs(plan: Plan, sigma: jax.Array, key: jax.Array) -> list[MeasuredPair]:
+    return _pairs(plan, *_measure(plan, sigma, key, outputs=True))
 
-    keys = jax.random.split(key, len(plan.blocks)) if len(plan.blocks) > 1 else key[None]
-    pair, parts, done = Carried.start(x, delta), [], 0
-    for (n, _), equal in groupby(plan.blocks):
-        count = len(list(equal))
-        if count > 1:  # a run of equal blocks is compiled once
-            pair, part = jax.lax.scan(partial(block, n), pair, keys[done : done + count])
-        else:
-            pair, part = block(n, pair, keys[done])
-        parts.append(part)
-        done += count
-    return jax.tree.map(lambda *each: jnp.hstack(each), *parts)
+
+def _checked(name: str, function: Any, examples: list[MeasuredPair]) -> Statistic:
+    if not isinstance(name, str) or name in (*Quantities._fields, "expanded"):
+        raise InputError(f"a statistic cannot be named {name!r}: give it another name")
+    what = f"the statistic {name!r}"
+    code = OwnCode.of(what, function, _ADVICE, *((example,) for example in examples))
+    for example in examples:
+        found = jax.eval_shape(lambda p: code(p), example)
+        if getattr(found, "shape", None) != () or jnp.iscomplexobj(found):
+            given = f"{found.dtype}{list(found.shape)}" if hasattr(found, "shape") else found
+            raise InputError(f"{what} gives {given!s:.60}, not one real number: {_ADVICE}")
+    return Statistic(name, code, found.dtype == bool)

@@ -1,94 +1,134 @@
 """The eager loop around studies: a grid of points, progress, stopping, saving and resuming."""
 
 import math
-import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from itertools import count
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 from jax.tree_util import Partial
 from tqdm.auto import tqdm
 
-from r3jax import devices, montecarlo, storage
+from r3jax import devices, montecarlo, storage, tuning
 from r3jax.draws import as_key, describe_key
 from r3jax.errors import one_of, real_number, whole_number
-from r3jax.r3net import Quantities
 from r3jax.studies import grid, limits
-from r3jax.studies.levels import as_study
-from r3jax.studies.rows import Sweep, rows_of
-from r3jax.studies.sampler import Plan, statistics
+from r3jax.studies.catalogue import Catalogue, stacked_values
+from r3jax.studies.closed_forms import closed_forms
+from r3jax.studies.journal import Journal, Progress
+from r3jax.studies.results import Study
+from r3jax.studies.rows import Row, Sweep, all_rows, rows_of
+from r3jax.studies.sampler import Plan
+from r3jax.studies.setting import Setting
 
-QUANTITIES = (*Quantities._fields, "expanded")
-
-_SECONDS_BETWEEN_SAVES = 2.0
 _CALLS_A_ROUND = 16
 
 
 def sweep(
     key: jax.Array,
     *,
-    sigma: Any,
     samples: int,
+    sigma: Any = None,
     stderr: float | None = None,
     quantity: str = "gain",
     min_samples: int = 10_000,
     out: storage.PathLike | None = None,
     progress: bool = True,
+    histograms: bool | None = None,
     chunk_size: int | None = None,
     **setting: Any,
 ) -> Sweep:
-    """Run a study at every combination of σ, width, depth, weights and activation.
+    """Run a study at every combination of the values that you list.
 
     Each point is `study` with the same key, so neighbouring points share their randomness.
 
     Args:
         key: A JAX key.
-        sigma: One σ or several. They share one compilation.
         samples: The samples at each point; with `stderr`, the most.
+        sigma: One σ or several. They share one compilation.
         stderr: Stop a point once `quantity` at the last layer has this standard error. That is
             tested at `min_samples`, and whenever the count has grown by √2. An event not yet seen
-            counts as seen once, so no point stops before 1 / stderr samples.
-        quantity: One of the five quantities, or "expanded".
+            counts as seen once, so no point stops before 1 / stderr samples. Nor does one whose
+            mean a few samples decide.
+        quantity: A quantity, "expanded", or the name of a statistic of yours.
         min_samples: No point stops earlier.
         out: A folder for sweep.json and sweep.csv. The same call resumes there.
         progress: Show a progress bar.
+        histograms: As in `study`. Without one, a row has no quantiles.
         chunk_size: As in `study`.
-        **setting: As in `Setting`. `weights` and `activation` may be lists. In place of `widths`,
-            give `width` and `depth`, or lists of them: that many blocks of that width, which
-            doubles at each block for the orthonormal families.
+        **setting: As in `Setting`. `weights`, `activation`, `noise`, `pairs`, `input_dim` and
+            `network` may be lists, or dicts that name their values. In place of `widths`, give
+            `width` and `depth`, or lists of them: that many blocks of that width, which doubles
+            after each splitter for the orthonormal families.
     """
     key, rule = as_key(key), _Rule(samples, stderr, quantity, min_samples)
-    settings, sigmas = grid.settings_of(setting), grid.as_axis("sigma", sigma)
-    plans = [each.plan(key) for each in settings]
-    points: list[_Point] = []
-    for each, plan in zip(settings, plans, strict=True):
-        one_of("quantity", quantity, ("gain", "expanded") if plan.is_function else QUANTITIES)
-        pace, columns = limits.pace(plan, chunk_size), grid.columns(each, plan)
-        points += [
-            _Point(plan, limits.checked_sigma(plan, key, s), pace, columns | {"sigma": float(s)})
-            for s in sigmas
-        ]
-    largest = max(point.sigma for point in points)
-    networks = {
-        str(at): grid.identity(*pair, key, largest)
-        for at, pair in enumerate(zip(settings, plans, strict=True))
-    }
-    identity = describe_key(key) | asdict(rule) | {"sigma": list(map(float, sigmas))}
-    identity |= {"x64": bool(jax.config.jax_enable_x64), "networks": networks}
+    sigmas = list(grid.as_axis("sigma", sigma).values())
+    settings: list[Setting] = []
+    jobs = []
+    for series in grid.all_series(setting):
+        for together, plan in _plans(series.settings, key):
+            catalogue = limits.checked_catalogue(Catalogue.of(plan, histograms))
+            one_of("quantity", quantity, (*catalogue.of_blocks, *catalogue.at_output))
+            pace = limits.pace(plan, chunk_size, rule.samples)
+            for at, size in enumerate(sigmas):
+                first = len(settings) * len(sigmas) + at
+                points = {
+                    first + number * len(sigmas): _columns(each, plan, series.names, size)
+                    for number, each in enumerate(together)
+                }
+                jobs.append(
+                    _Job(plan, catalogue, limits.checked_sigma(plan, key, size), pace, points)
+                )
+            settings += together
+    identity = describe_key(key) | asdict(rule) | {"sigma": [_plain(each) for each in sigmas]}
+    identity["x64"] = bool(jax.config.jax_enable_x64)
+    if out is not None:
+        largest = max(job.sigma for job in jobs)
+        identity["networks"] = {
+            str(at): grid.identity(each, each.plan(key), key, largest)
+            for at, each in enumerate(settings)
+        }
+        identity |= {} if histograms is None else {"histograms": histograms}
     with storage.claim(out, "sweep", identity) as folder:
-        journal = _Journal(folder)
-        _run_all(points, key, rule, journal, progress)
+        journal = Journal(folder, {at: cells for job in jobs for at, cells in job.points.items()})
+        _run_all(jobs, key, rule, journal, progress)
         devices.wait_for_hosts("sweep saved")
-    return Sweep(journal.rows, identity)
+    return Sweep(all_rows(journal.progress.points), identity)
 
 
-class _Point(NamedTuple):
+class _Job(NamedTuple):
+    """The points of one σ that differ in depth alone, and so come from one run."""
+
     plan: Plan
+    catalogue: Catalogue
     sigma: jax.Array
     pace: limits.Pace
-    columns: dict[str, Any]
+    points: dict[int, Row]  # from each one's place in the sweep to the cells that name it
+
+
+def _plans(settings: list[Setting], key: jax.Array) -> Iterator[tuple[list[Setting], Plan]]:
+    """One plan for all depths, if the shallower networks are the first blocks of the deepest."""
+    if len(settings) > 1 and not settings[0].fixed:
+        depths = [len(each.widths or ()) for each in settings]
+        plan = settings[depths.index(max(depths))].plan(key, depths)
+        if not plan.source.searches:
+            yield settings, plan
+            return
+    for each in settings:
+        yield [each], each.plan(key)
+
+
+def _columns(setting: Setting, plan: Plan, names: dict[str, str], sigma: Any) -> Row:
+    depth = len(plan.subject.widths) if setting.widths is None else np.size(setting.widths)
+    cells = grid.network_columns(setting, plan, depth) | {"network": None}
+    cells |= {"noise": plan.source.label, "sigma": _plain(sigma)}
+    return cells | {"noise" if name == "pairs" else name: label for name, label in names.items()}
+
+
+def _plain(sigma: Any) -> float | None:
+    return None if sigma is None else float(sigma)
 
 
 @dataclass
@@ -116,91 +156,58 @@ class _Rule:
                 yield at
         yield self.samples
 
-    def is_met(self, summaries: dict[str, Any]) -> bool:
-        result = as_study(summaries)
-        summary = getattr(
-            result if hasattr(result, self.quantity) else result.layers[-1], self.quantity
-        )
-        return bool(summary.stderr <= self.stderr)
-
-
-class _Journal:
-    """The finished points and the running one, kept in one file that is replaced whole."""
-
-    def __init__(self, folder: storage.Folder) -> None:
-        self.folder = folder
-        saved = folder.saved or {"points": [], "done": 0, "summaries": None}
-        # One tuple, so that Ctrl-C cannot come between a count and its summaries.
-        self.state = self._saved = (saved["points"], saved["done"], saved["summaries"])
-        self._saved_at = time.monotonic()
-        if not self.points and not self.done:
-            self._write()  # claims the folder, and shows at once that it can be written
-
-    @property
-    def points(self) -> list[list[dict[str, Any]]]:
-        return self.state[0]
-
-    @property
-    def done(self) -> int:
-        return self.state[1]
-
-    @property
-    def rows(self) -> list[dict[str, Any]]:
-        return [row for point in self.points for row in point]
-
-    def record(self, points: list[list[dict[str, Any]]], done: int, summaries: Any) -> None:
-        self.state = (points, done, summaries)
-        if time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
-            self.save()
-
-    def save(self) -> None:
-        if self.state is not self._saved:
-            self._write()
-        if self.points:
-            self.folder.write("sweep.csv", storage.write_csv, self.rows)
-        self._saved, self._saved_at = self.state, time.monotonic()
-
-    def _write(self) -> None:
-        points, done, summaries = self.state
-        if self.folder.path:
-            packed = summaries if isinstance(summaries, list) else storage.pack(summaries)
-            self.folder.write_record(points=points, done=done, summaries=packed)
+    def is_met(self, result: Study, depth: int) -> bool:
+        summary = result.summary(self.quantity, dict(result.catalogue.columns)[depth][-1])
+        # Flips are at most 1, so those not yet seen cannot hide a large mean.
+        is_trusted = summary.resolved or self.quantity == "flips"
+        return bool(is_trusted and summary.stderr <= (self.stderr or 0))
 
 
 def _run_all(
-    points: list[_Point], key: jax.Array, rule: _Rule, journal: _Journal, progress: bool
+    jobs: list[_Job], key: jax.Array, rule: _Rule, journal: Journal, progress: bool
 ) -> None:
-    hidden = not (progress and devices.is_main_host() and len(journal.points) < len(points))
-    total = len(points) * rule.samples
-    with tqdm(total=total, unit=" samples", unit_scale=True, disable=hidden) as bar:
-        bar.update(len(journal.points) * rule.samples + journal.done)
+    due = [job for job in jobs if any(journal.progress.points[at] is None for at in job.points)]
+    hidden = not (progress and due and devices.is_main_host())
+    ended = len(jobs) - len(due)
+    total, initial = len(jobs) * rule.samples, ended * rule.samples + journal.progress.done
+    with tqdm(
+        total=total, initial=initial, unit=" samples", unit_scale=True, disable=hidden
+    ) as bar:
         try:
-            for point in points[len(journal.points) :]:
-                bar.set_description(f"point {len(journal.points) + 1}/{len(points)}", refresh=False)
-                _run(point, key, rule, journal, bar)
+            for number, job in enumerate(due, start=ended + 1):
+                bar.set_description(f"run {number}/{len(jobs)}", refresh=False)
+                _run(job, key, rule, journal, bar)
         finally:
             journal.save()
 
 
-def _run(point: _Point, key: jax.Array, rule: _Rule, journal: _Journal, bar: tqdm) -> None:
-    sampler = Partial(statistics, point.plan, point.sigma)
-    _, done, summaries = journal.state
-    empty = montecarlo.empty(sampler, key)
-    summaries = storage.unpack(summaries, empty) if done else empty
-    round_size = _CALLS_A_ROUND * math.prod(point.pace) * max(jax.device_count(), devices.cores())
+def _run(job: _Job, key: jax.Array, rule: _Rule, journal: Journal, bar: tqdm) -> None:
+    sampler = Partial(stacked_values, job.plan, job.catalogue, job.sigma)
+    points, done, stacks = journal.progress
+    if done:
+        stacks = storage.unpack(stacks, montecarlo.empty.eval_shape(sampler, key))
+    forms = closed_forms(job.plan, key, job.sigma, rule.samples)
+    round_size = _CALLS_A_ROUND * math.prod(job.pace) * jax.device_count() * tuning.threads()
     for test in rule.tests():
         while done < test:
             size = min(round_size, test - done)
-            more = montecarlo.estimate_eagerly(
-                sampler, key, size, start=done, **point.pace._asdict()
-            )
-            summaries, done = montecarlo.merge(summaries, more), done + size
-            journal.record(journal.points, done, summaries)
+            more = montecarlo.estimate_eagerly(sampler, key, size, start=done, **job.pace._asdict())
+            stacks, done = montecarlo.merge(stacks, more) if done else more, done + size
+            journal.record(Progress(points, done, stacks))
             bar.update(size)
-        if done == test < rule.samples and rule.is_met(summaries):
+        if done > test:
+            continue
+        result, points = Study(stacks, job.catalogue), list(points)
+        depths = {at: cells["depth"] for at, cells in job.points.items() if points[at] is None}
+        ending = {
+            at: d for at, d in depths.items() if done == rule.samples or rule.is_met(result, d)
+        }
+        if ending:
+            for at, rows in zip(ending, rows_of(result, [*ending.values()], forms), strict=True):
+                points[at] = [job.points[at] | {"samples": done} | row for row in rows]
+        if len(ending) == len(depths):
             break
-    forms = grid.closed_forms(point.plan, point.columns["sigma"])
-    cells = point.columns | {"samples": done}
-    rows = [cells | row for row in rows_of(summaries, len(point.plan.blocks), forms)]
-    journal.record([*journal.points, rows], 0, None)
+        journal.record(Progress(points, done, stacks))
+    journal.record(Progress(points))
     bar.update(rule.samples - done)
+    result.warn_of_failures()
