@@ -55,9 +55,26 @@ def describe_key(key: jax.Array) -> dict[str, Any]:
 def words(key: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
     """Two arrays of `count` random uint32 values."""
     data = jax.random.key_data(key)
-    first, second = data if len(data) == 2 else jax.random.bits(key, (2,), jnp.uint32)
+    seed = data if len(data) == 2 else jax.random.bits(key, (2,), jnp.uint32)
+    return _threefry(seed[0], seed[1], jnp.arange(count, dtype=jnp.uint32))
+
+
+def fold_in(key: jax.Array, number: jax.Array) -> jax.Array:
+    """`jax.random.fold_in` for a Threefry key, and a uint32 or an array of them."""
+    seed = jax.random.key_data(key)
+    data = jnp.stack(tuning.stored(_threefry(seed[0], seed[1], number)), -1)
+    return jax.random.wrap_key_data(data, impl="threefry2x32")
+
+
+def split(key: jax.Array, count: int) -> jax.Array:
+    """`jax.random.split` for a Threefry key."""
+    return fold_in(key, jnp.arange(count, dtype=jnp.uint32))
+
+
+@jax.jit
+def _threefry(first: jax.Array, second: jax.Array, counters: jax.Array) -> tuple[Any, Any]:
     schedule = (first, second, first ^ second ^ _PARITY)
-    a, b = first, second + jnp.arange(count, dtype=jnp.uint32)
+    a, b = first, second + counters
     for group in range(1, 6):
         for shift in _ROTATIONS[group % 2]:
             a += b

@@ -15,7 +15,7 @@ from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
 from r3jax import devices, tuning
-from r3jax.draws import as_threefry
+from r3jax.draws import as_threefry, fold_in
 from r3jax.errors import InputError, whole_number
 from r3jax.montecarlo.summary import Binned, merge, summarise_last_axis
 
@@ -133,7 +133,7 @@ def _index_words(indices: Any) -> tuple[Any, Any]:
 
 
 def _key_of(key: jax.Array, high: jax.Array, low: jax.Array) -> jax.Array:
-    return jax.random.fold_in(jax.random.fold_in(key, high), low)
+    return fold_in(fold_in(key, high), low)
 
 
 @partial(jax.jit, static_argnums=4)

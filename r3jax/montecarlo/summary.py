@@ -188,12 +188,9 @@ def summarise_last_axis(given: Binned) -> Summary:
     *shape, samples = given.values.shape
     rows = given.values.reshape(math.prod(shape), samples)
     rows = rows.astype(jnp.promote_types(rows.dtype, jnp.float32))
-    counted, finite = rows < jnp.inf, jnp.isfinite(rows)
-    n, total = counted.sum(-1, dtype=rows.dtype), jnp.where(finite, rows, 0).sum(-1)
-    squares = jnp.square(jnp.where(finite, rows - (total / jnp.maximum(n, 1))[:, None], 0)).sum(-1)
-    failed = (rows == jnp.inf).sum(-1, dtype=rows.dtype)
-    low = jnp.where(counted, rows, jnp.inf).min(-1, initial=jnp.inf)
-    high = jnp.where(counted, rows, -jnp.inf).max(-1, initial=-jnp.inf)
+    # Most blocks of samples are all finite, and need none of the masks.
+    is_plain = jnp.isfinite(rows.sum())
+    n, failed, total, squares, low, high = lax.cond(is_plain, _plain_sums, _masked_sums, rows)
 
     def as_sum(array: jax.Array) -> Sum:
         array = array.reshape((*shape, *array.shape[1:]))
@@ -206,9 +203,26 @@ def summarise_last_axis(given: Binned) -> Summary:
         failed=as_sum(failed),
         min=low.reshape(shape),
         max=high.reshape(shape),
-        counts=as_sum(given.bins.count(rows, counted)) if given.bins else None,
+        counts=as_sum(given.bins.count(rows, rows < jnp.inf)) if given.bins else None,
         bins=given.bins,
     )
+
+
+def _plain_sums(rows: jax.Array) -> tuple[jax.Array, ...]:
+    total = rows.sum(-1)
+    n = jnp.full_like(total, rows.shape[-1])
+    squares = jnp.square(rows - (total / jnp.maximum(n, 1))[:, None]).sum(-1)
+    low, high = rows.min(-1, initial=jnp.inf), rows.max(-1, initial=-jnp.inf)
+    return n, jnp.zeros_like(n), total, squares, low, high
+
+
+def _masked_sums(rows: jax.Array) -> tuple[jax.Array, ...]:
+    counted, finite = rows < jnp.inf, jnp.isfinite(rows)
+    n, total = counted.sum(-1, dtype=rows.dtype), jnp.where(finite, rows, 0).sum(-1)
+    squares = jnp.square(jnp.where(finite, rows - (total / jnp.maximum(n, 1))[:, None], 0)).sum(-1)
+    low = jnp.where(counted, rows, jnp.inf).min(-1, initial=jnp.inf)
+    high = jnp.where(counted, rows, -jnp.inf).max(-1, initial=-jnp.inf)
+    return n, (rows == jnp.inf).sum(-1, dtype=rows.dtype), total, squares, low, high
 
 
 @jax.jit

@@ -92,7 +92,7 @@ class Orthonormal(Isotropic):
     def pair_from_normals(self, u: jax.Array, v: jax.Array, q: jax.Array, dq: jax.Array) -> Pair:
         length, along, across = along_and_across(q, dq)
         u = u * jax.lax.rsqrt(squared_norm(u))
-        v = v - (u * v).sum() * u
+        v = v - tuning.stored(u * v).sum() * u
         dz = along * u + (divide(across, norm(v), 0) * v if len(u) > 1 else 0)
         # Nearly parallel draws leave v short of orthogonal, so the norm is set once more.
         return length * u, dz * divide(norm(dq), norm(dz), 0)

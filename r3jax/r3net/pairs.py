@@ -64,7 +64,7 @@ class ZoomedPair(NamedTuple):
         return self._replace(q=passage.y, dq=passage.dy, dq_squared=dy_squared), quantities
 
     def rezoomed(self, activation: Activation, units: int, has_plain_blocks: bool) -> "ZoomedPair":
-        """The same pair, brought back into range before a block of so many units."""
+        """The same pair, brought back into range at a block of so many units."""
         if activation.is_scale_free and has_plain_blocks:
             step = (exponent_of(self.dx_squared) - exponent_of(self.dq_squared)) // 2
             step = jnp.where(self.dq_squared > 0, step, 0)
@@ -96,11 +96,10 @@ def through_network(
     pair = ZoomedPair.start(network.standardised(x), network.scaled(delta), is_scale_free)
     given = squared_norm(_zoomed(delta, pair.dq_zoom))  # gain is measured in the units of x
     pair, blocks = pair._replace(dq_squared=given, dx_squared=given), []
-    for number, block in enumerate(network.blocks):
-        if number:
-            pair = pair.rezoomed(activation, block.weights.shape[0], is_plain)
+    for block in network.blocks:
         passage = block.apply_pair(pair.q, pair.dq, activation)
         pair, quantities = pair.through(passage, activation, undefined, block.pooling is not None)
+        pair = pair.rezoomed(activation, block.weights.shape[0], is_plain)
         blocks.append(quantities)
     return pair, jax.tree.map(lambda *each: jnp.stack(each, -1), *blocks)
 

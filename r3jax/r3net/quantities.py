@@ -78,17 +78,18 @@ def of_units(
 ) -> OfUnits:
     """From the units, their difference, and the parts of the output's difference."""
     moved = z + dz
-    flipped = ((z > 0) != (moved > 0)) | ((z < 0) != (moved < 0))
+    agrees = z * moved > 0
     dz_squared, kappa = squared_norm(dz), None
     if activation.has_kappa:
-        kept = squared_norm(jnp.where(flipped, 0, dz))
-        crossed = jnp.where(flipped, jnp.square(z) + jnp.square(moved), 0).sum(-1)
+        kept = squared_norm(jnp.where(agrees, dz, 0))
+        crossed = jnp.where(agrees, 0, jnp.square(z) + jnp.square(moved)).sum(-1)
         kappa = divide(jnp.maximum(kept, crossed), dz_squared, undefined)
         dy_squared = kept + crossed
     else:
         dy_squared = jnp.stack([squared_norm(part) for part in changes]).sum(0)
     contraction = divide(dy_squared, dz_squared, undefined)
-    return OfUnits(contraction, kappa, flipped.mean(-1, dtype=dz.dtype), dz_squared, dy_squared)
+    flips = jnp.where(agrees, 0, (dz != 0).astype(dz.dtype)).mean(-1)
+    return OfUnits(contraction, kappa, flips, dz_squared, dy_squared)
 
 
 @jax.jit

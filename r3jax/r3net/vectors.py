@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.typing import ArrayLike
 
+from r3jax import tuning
 from r3jax.errors import InputError
 
 
@@ -93,8 +94,7 @@ def change_of(function: Callable[[jax.Array], Any], z: jax.Array, dz: jax.Array)
 def along_and_across(q: jax.Array, delta: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
     """‖q‖, and the lengths of `delta` along q and across it. At q = 0 all of it is along."""
     length = norm(q)
-    direction = q * divide(jnp.ones_like(length), length, 0)[..., None]
-    along = (direction * delta).sum(-1)
+    along = divide(tuning.stored(q * delta).sum(-1), length, 0)
     # From the remainder itself: √(‖Δ‖² − along²) cancels for a nearly parallel pair.
-    across = norm(delta - along[..., None] * direction)
+    across = norm(tuning.stored(delta - divide(along, length, 0)[..., None] * q))
     return length, jnp.where(length == 0, across, along), jnp.where(length == 0, 0, across)

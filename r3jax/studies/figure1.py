@@ -59,7 +59,7 @@ def _squared_distances(key: jax.Array) -> jax.Array:
 
     The panels share one program and their draws, since a narrow block's are the start of a wide's.
     """
-    keys = jax.random.split(key, 3)
+    keys = draws.split(key, 3)
     u, v = jax.vmap(draws.normal_pair, (0, None))(keys, max(WIDTHS))
     x, noise = jnp.hstack([u[:2, : INPUT_DIM // 2], v[:2, : INPUT_DIM // 2]])
     delta, found = SIGMA * noise, []

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from r3jax import r3net
+from r3jax import draws, r3net
 from r3jax.errors import InputError
 from r3jax.r3net import Quantities
 from r3jax.r3net.vectors import squared_norm
@@ -91,9 +91,14 @@ def one_sample(plan: Plan, sigma: jax.Array, key: jax.Array) -> Sample:
     return Sample(x, measured.delta, blocks, at_output)
 
 
+def keys_of_sample(key: jax.Array) -> list[jax.Array]:
+    """For the input, the noise and the weights. Made one by one, they vectorise over samples."""
+    return [draws.fold_in(key, jnp.uint32(number)) for number in range(3)]
+
+
 def draw_pair(plan: Plan, sigma: jax.Array, key: jax.Array) -> tuple[jax.Array, jax.Array, Subject]:
     """x, Δ, and the subject, with its weights if the pair depends on them."""
-    keys = jax.random.split(key, 3)
+    keys = keys_of_sample(key)
     subject: Any = plan.subject.drawn(keys[2]) if plan.source.searches else plan.subject
 
     def response(x: jax.Array, delta: jax.Array) -> jax.Array:
@@ -104,7 +109,7 @@ def draw_pair(plan: Plan, sigma: jax.Array, key: jax.Array) -> tuple[jax.Array, 
 
 def _measure(plan: Plan, sigma: jax.Array, key: jax.Array, outputs: bool) -> tuple[Any, Measured]:
     x, delta, subject = draw_pair(plan, sigma, key)
-    return x, subject.measure(jax.random.split(key, 3)[2], x, delta, outputs)
+    return x, subject.measure(keys_of_sample(key)[2], x, delta, outputs)
 
 
 def _pairs(plan: Plan, x: jax.Array, measured: Measured) -> list[MeasuredPair]:

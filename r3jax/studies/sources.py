@@ -39,7 +39,7 @@ class Source(Protocol):
 
     def identity(self) -> dict[str, str]: ...
 
-    def draw(self, keys: jax.Array, sigma: jax.Array, response: Response) -> tuple[Any, Any]:
+    def draw(self, keys: Any, sigma: jax.Array, response: Response) -> tuple[Any, Any]:
         """x and Δ, from two keys."""
 
 
@@ -65,7 +65,7 @@ class NoisyInputs:
     def identity(self) -> dict[str, str]:
         return {"inputs": str(self.inputs), "noise": str(self.noise)}
 
-    def draw(self, keys: jax.Array, sigma: jax.Array, response: Response) -> tuple[Any, Any]:
+    def draw(self, keys: Any, sigma: jax.Array, response: Response) -> tuple[Any, Any]:
         x = self.inputs.draw(keys[0], self.shape)
         return x, sigma * self.noise.direction(keys[1], x, lambda each: response(x, sigma * each))
 
@@ -89,7 +89,7 @@ class ExamplePairs:
     def identity(self) -> dict[str, str]:
         return {"pairs": storage.fingerprint(self.x, self.order, self.partners)}
 
-    def draw(self, keys: jax.Array, sigma: jax.Array, response: Response) -> tuple[Any, Any]:
+    def draw(self, keys: Any, sigma: jax.Array, response: Response) -> tuple[Any, Any]:
         first = jax.random.randint(keys[0], (), 0, len(self.partners))
         place, start, count, gap, skipped = self.partners[first]
         partner = start + jax.random.randint(keys[1], (), 0, count)

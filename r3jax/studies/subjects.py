@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax.extend.core import ClosedJaxpr, Jaxpr
 from jax.flatten_util import ravel_pytree
 
-from r3jax import r3net
+from r3jax import draws, r3net
 from r3jax.r3net import Quantities
 from r3jax.r3net.blocks import activate_pair, as_network
 from r3jax.r3net.network import drawing_bytes
@@ -119,15 +119,15 @@ class NewWeights:
         return FixedNetwork(as_network(params, activation))
 
     def measure(self, key: jax.Array, x: jax.Array, delta: jax.Array, outputs: bool) -> Measured:
-        keys = jax.random.split(key, len(self.shapes)) if len(self.shapes) > 1 else key[None]
+        keys = draws.split(key, len(self.shapes)) if len(self.shapes) > 1 else key[None]
         pair = ZoomedPair.start(x.ravel(), delta.ravel(), self.activation.is_scale_free)
         parts, pairs, done = [], {}, 0
         for n, count in self._runs(self.depths if outputs else ()):
             if count > 1:
-                step = partial(self._next_block, n)
+                step = partial(self._block, n)
                 pair, part = jax.lax.scan(step, pair, keys[done : done + count])
             else:
-                pair, part = (self._next_block if done else self._block)(n, pair, keys[done])
+                pair, part = self._block(n, pair, keys[done])
             parts.append(part)
             done += count
             pairs[done] = pair.unzoomed()
@@ -150,10 +150,10 @@ class NewWeights:
 
     def _block(self, n: int, pair: ZoomedPair, key: jax.Array) -> tuple[ZoomedPair, Any]:
         z, dz = self.family.multiply_pair(key, n, pair.q, pair.dq)
-        return pair.through(activate_pair(z, dz, self.activation), self.activation, math.nan)
-
-    def _next_block(self, n: int, pair: ZoomedPair, key: jax.Array) -> tuple[ZoomedPair, Any]:
-        return self._block(n, pair.rezoomed(self.activation, n, has_plain_blocks=True), key)
+        # Zooming commutes with W, and costs least here, where it joins the product.
+        pair = pair._replace(q=z, dq=dz).rezoomed(self.activation, n, has_plain_blocks=True)
+        passage = activate_pair(pair.q, pair.dq, self.activation)
+        return pair.through(passage, self.activation, math.nan)
 
 
 @jax.tree_util.register_dataclass
