@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +75,8 @@ def start_hosts() -> None:
     """Join a job of several processes, if the environment describes one. Call it before JAX runs.
 
     Either Slurm started several tasks with `srun`, or R3JAX_COORDINATOR (host:port), R3JAX_HOSTS
-    and R3JAX_HOST_ID are set. The coordinator then listens on that address alone.
+    and R3JAX_HOST_ID are set. The coordinator then listens on that address alone. A TPU pod
+    is left to JAX's own detection.
     """
     if address := os.environ.get("R3JAX_COORDINATOR"):
         count, index = (os.environ.get(f"R3JAX_{name}", "") for name in ("HOSTS", "HOST_ID"))
@@ -89,6 +91,15 @@ def start_hosts() -> None:
         )
     elif int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1:
         jax.distributed.initialize(cluster_detection_method="slurm")
+    elif "," in os.environ.get("TPU_WORKER_HOSTNAMES", "") or _has_tpu():
+        with suppress(ValueError):  # a lone host, as in Colab, has no cluster to detect
+            jax.distributed.initialize()
+
+
+def _has_tpu() -> bool:
+    is_wanted = "tpu" in (os.environ.get("JAX_PLATFORMS") or "tpu")
+    chips = (*Path("/dev").glob("accel[0-9]*"), *Path("/dev/vfio").glob("[0-9]*"))
+    return is_wanted and bool(chips) and find_spec("libtpu") is not None
 
 
 def cores() -> int:

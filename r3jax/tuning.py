@@ -1,10 +1,7 @@
-"""All that r3jax does differently on a CPU. Each function names its plain JAX form too.
+"""All that r3jax does differently on a CPU. Each function names its plain JAX form too."""
 
-With R3JAX_PLAIN_JAX=1, a CPU runs the plain forms, as accelerators do.
-"""
-
-import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
 
@@ -20,8 +17,24 @@ _CACHED_CHUNK_BYTES = 2**20
 _MATRIX_ROWS = 512  # a product with shared weights needs about this many rows to be efficient
 
 
+_is_allowed = True
+
+
 def is_on() -> bool:
-    return jax.default_backend() == "cpu" and os.environ.get("R3JAX_PLAIN_JAX") != "1"
+    return _is_allowed and jax.default_backend() == "cpu"
+
+
+@contextmanager
+def plain_jax() -> Iterator[None]:
+    """A scope in which a CPU runs the plain forms, as accelerators do. It drops compiled code."""
+    global _is_allowed
+    _is_allowed = False
+    jax.clear_caches()
+    try:
+        yield
+    finally:
+        _is_allowed = True
+        jax.clear_caches()
 
 
 def choose(*arguments: Any, cpu: Callable[..., Any], plain: Callable[..., Any]) -> Any:

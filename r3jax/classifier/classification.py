@@ -38,7 +38,7 @@ class R3NetClassifier(ClassifierMixin, R3NetPredictor):
         radius: Train to certify this ℓ₂ radius, in X's own units. The widths then default to
             (256, 256), and the first block is dense unless a `window` is given.
         train_weights: With False, that training keeps the random blocks.
-        epochs: The passes of that training. Few rows are repeated, to make 1,000 steps in all.
+        epochs: The passes of that training. Few rows are repeated, so that a pass has 50 steps.
         out: A folder for its checkpoints. The same fit resumes there.
         progress: Show a progress bar for training, and for a ridge fit that takes long.
 

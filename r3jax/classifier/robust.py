@@ -24,7 +24,7 @@ _SOFTNESS, _SOFTNESS_A_RADIUS = 0.04, 0.05  # the temperature of the loss
 _GIVING_UP = 0.3
 _INNER_WEIGHT, _INNER_RADIUS = 0.1, 0.3
 
-_LEAST_STEPS = 1000
+_LEAST_EPOCH_STEPS, _MOST_REPEATED_VALUES = 50, 2**26
 _RIVALS = 32  # with more classes, only so many of each example's rivals count
 _PILOT_ROWS = 1024
 
@@ -125,7 +125,8 @@ def fit_for_radius(
     stretch = slopes * math.prod(float(block.norm_bound()) for block in frozen)
     largest = max(network.output_dim, *(layer.in_features for layer in layers), _RATE_UP_TO)
     split = datasets.Split(examples, rows.y[places].astype(np.int32))
-    if (repeats := math.ceil(_LEAST_STEPS * _BATCH_SIZE / (epochs * len(examples)))) > 1:
+    wanted = math.ceil(_LEAST_EPOCH_STEPS * _BATCH_SIZE / len(examples))
+    if (repeats := min(wanted, _MOST_REPEATED_VALUES // examples.size)) > 1:
         split = datasets.Split(*(np.repeat(each, repeats, axis=0) for each in split))
     no_test_set = datasets.Split(split.x[:0], split.y[:0])
     run = train(

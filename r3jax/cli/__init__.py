@@ -41,7 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(r3jax.__version__ if name == "--version" else _HELP)
         return 0
     try:
-        _run(one_of("command", name, COMMANDS), rest)
+        _run(one_of("command", name, COMMANDS), rest, owns_the_process=arguments is None)
     except (InputError, FloatingPointError) as error:
         return _fail(first_line(error), 2 if isinstance(error, InputError) else 1)
     except BrokenPipeError:
@@ -58,12 +58,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _run(name: str, arguments: list[str]) -> None:
+def _run(name: str, arguments: list[str], owns_the_process: bool) -> None:
     from r3jax import devices
+    from r3jax.cli.cache import keep_compiled_programs
     from r3jax.cli.parsing import parse
 
     command = import_module(f"r3jax.cli.{name}")
     options = parse(command.Options, f"r3jax {name}", arguments)
+    if owns_the_process:
+        keep_compiled_programs()
     devices.start_hosts()
     # Every host runs the command, and one of them speaks.
     with contextlib.redirect_stdout(sys.stdout if devices.is_main_host() else io.StringIO()):

@@ -30,7 +30,7 @@ class Options:
     train_weights: bool = True
     """Train the blocks as well as the readout."""
     epochs: int = 20
-    """Passes over the training set. A small one is repeated, to make 1,000 steps in all."""
+    """Passes over the training set. A small one is repeated, so that a pass has 50 steps."""
     radii: tuple[float, ...] = (0, 0.25, 0.5, 0.75, 1, 1.25, 1.58, 2)
     """The radii to certify and attack at."""
     noise: tuple[float, ...] = ()

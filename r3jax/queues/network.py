@@ -37,7 +37,7 @@ class Network(NamedTuple):
         Input neuron j is busy with probability x[j] / c and has its weights multiplied by c,
         where c = max(1, 2 max x). That sends the same traffic as q = x, and allows any x ≥ 0.
         """
-        a = rnl.apply(params, x)
+        a = rnl.apply(params, x, "highest")
         x = jnp.maximum(jnp.asarray(x, a.dtype), 0)
         c = jnp.maximum(x.max(-1, keepdims=True) / BUSIEST, 1)
         m, n = x.shape[-1], a.shape[-1]

@@ -13,7 +13,7 @@ from r3jax.queues.network import BUSIEST
 
 def saturated_share(params: rnl.Params, x: ArrayLike) -> jax.Array:
     """The share of activations at or above 1, where the queue has no steady state."""
-    return jnp.mean(rnl.apply(params, x) >= 1)
+    return jnp.mean(rnl.apply(params, x, "highest") >= 1)
 
 
 def rescale(
@@ -29,7 +29,7 @@ def rescale(
     scaled, factor = [], jnp.ones(())
     for params in [layers] if isinstance(layers, rnl.Params) else layers:
         w_plus, w_minus = (factor * jnp.asarray(w) for w in params[:2])
-        x = rnl.apply(params, x)
+        x = rnl.apply(params, x, "highest")
         factor = jnp.maximum(x.max(initial=0) / busiest, 1)
         scaled.append(rnl.Params(w_plus / factor, w_minus, params.m))
     return scaled, factor
@@ -42,7 +42,7 @@ def balance(params: rnl.Params, x: ArrayLike) -> tuple[rnl.Params, jax.Array]:
     rates lie far apart. Here each input's value moves into its weights, and each unit's rates are
     divided by their sum W⁻x + M.
     """
-    activations = rnl.apply(params, x)
+    activations = rnl.apply(params, x, "highest")
     if activations.ndim != 1:
         raise InputError(f"x must be one example, not {list(jnp.shape(x))}: balance each in turn")
     x = jnp.maximum(jnp.asarray(x), 0)

@@ -107,17 +107,9 @@ class Rademacher(Family):
         return jnp.where(bits & 1 == 1, -1.0, 1.0).reshape(-1, n)[:m].T.astype(float) / math.sqrt(n)
 
     def multiply_pair(self, key: jax.Array, n: int, q: jax.Array, dq: jax.Array) -> Pair:
-        words = jax.lax.optimization_barrier(self._words(key, n, m := len(q)))
-
-        def times(x: jax.Array) -> jax.Array:
-            x = jnp.pad(x / math.sqrt(n), (0, -m % 32)).reshape(-1, 32, 1)
-            # Written out, the 32 bits of a word fuse into one pass that never holds W.
-            terms = (
-                jnp.where(words & jnp.uint32(1 << bit), -x[:, bit], x[:, bit]) for bit in range(32)
-            )
-            return jax.lax.optimization_barrier(sum(terms, jnp.zeros(words.shape, x.dtype))).sum(0)
-
-        z, dz = jax.vmap(times)(jnp.stack([q, dq]))
+        pair = jnp.pad(jnp.stack([q, dq]) / math.sqrt(n), [(0, 0), (0, -len(q) % 32)])
+        words = jax.lax.optimization_barrier(self._words(key, n, len(q)))
+        z, dz = tuning.choose(words, pair.reshape(2, -1, 32), cpu=_bit_by_bit, plain=_in_one_sum)
         return z, dz
 
     def values_held(self, n: int, m: int) -> int:
@@ -126,6 +118,24 @@ class Rademacher(Family):
     @staticmethod
     def _words(key: jax.Array, n: int, m: int) -> jax.Array:
         return draws.words(key, -(-m // 32) * n)[0].reshape(-1, n)
+
+
+def _in_one_sum(words: jax.Array, pair: jax.Array) -> jax.Array:
+    """The products of `[2, words, 32]` values with the signs that `[words, n]` words hold."""
+    shifts = jnp.arange(32, dtype=jnp.uint32).reshape(1, 1, 32, 1)
+    is_set = words[None, :, None] >> shifts & 1 == 1
+    return jnp.where(is_set, -pair[..., None], pair[..., None]).sum((1, 2))
+
+
+def _bit_by_bit(words: jax.Array, pair: jax.Array) -> jax.Array:
+    """`_in_one_sum` written out, which a CPU fuses into one pass that never holds W."""
+
+    def times(x: jax.Array) -> jax.Array:
+        columns = (x[:, bit, None] for bit in range(32))
+        terms = (jnp.where(words & jnp.uint32(1 << bit), -c, c) for bit, c in enumerate(columns))
+        return jax.lax.optimization_barrier(sum(terms, jnp.zeros(words.shape, x.dtype))).sum(0)
+
+    return jax.vmap(times)(pair)
 
 
 @dataclass(frozen=True)
@@ -196,6 +206,7 @@ FAMILIES: dict[str, Family] = {
 }
 
 
+@jax.jit
 def orthonormalised(w: jax.Array) -> jax.Array:
     """Gram–Schmidt on the columns of w or, if it has more columns than rows, on the rows."""
     if w.shape[0] < w.shape[1]:

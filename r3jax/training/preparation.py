@@ -100,14 +100,15 @@ def prepare(model: Any, data: Dataset, recipe: Recipe, seed: int, own: OwnParts)
     job = steps.Job(skeleton, loss, tuple(metrics.values()), optimiser, augment, recipe.dtype)
 
     settings = {"task": data.task, "recipe": values_of(recipe, Regimen), "seed": seed}
-    settings |= {"data": data_of_run.identify(data), **_own_settings(job, arrays, own, trial)}
+    settings["data"] = data_of_run.identify(data)
     if is_own_model:
-        settings["model"] = identity.describe_model(skeleton, arrays, loss, *trial)
         options = identity.real_options(module)
         run = replace(run, own_model={"name": type(module).__name__, "options": options})
     else:
         settings["model"] = model.settings(recipe)
-    run = replace(run, settings=storage.as_plain(settings))
+    describe = cache(partial(_own_settings, job, arrays, own, trial, is_own_model))
+    run = replace(run, settings=storage.as_plain(settings), describe_own_code=describe)
+    run = run if has_own_code else run.identified()
     run = replace(run, optimiser_state=steps.start_optimiser(job, arrays))
     prepared = Prepared(job, run, tuple(metrics), examples, held_out, batch_size)
 
@@ -139,18 +140,23 @@ def _measures(
     return loss, ({} if problem else task.metrics) | added
 
 
-def _own_settings(job: steps.Job, arrays: Any, own: OwnParts, trial: Any) -> dict[str, Any]:
+def _own_settings(
+    job: steps.Job, arrays: Any, own: OwnParts, trial: Any, is_own_model: bool
+) -> dict[str, Any]:
     def describe(measure: Measure) -> dict[str, Any]:
         return identity.describe_measure(job.skeleton, arrays, measure, *trial)
 
     optimiser = None
     if own.optimiser is not None:
         optimiser = identity.describe_optimiser(job.optimiser, job.skeleton.weights(arrays))
-    return {
+    settings = {
         "loss": None if own.loss is None else describe(own.loss),
         "metrics": {name: describe(metric) for name, metric in (own.metrics or {}).items()},
         "optimiser": optimiser,
     }
+    if is_own_model:
+        settings["model"] = identity.describe_model(job.skeleton, arrays, job.loss, *trial)
+    return settings
 
 
 @dataclass(frozen=True, eq=False)

@@ -70,7 +70,7 @@ class R3NetBlock(nnx.Module):
         # Held as [m, n], like a Flax kernel. In the paper's layout a step is a third slower.
         kernel = start.weights.as_matrix().T
         if self.orthonormal:
-            self.kernel: nnx.Param = OrthonormalParam(jax.jit(orthonormalised)(kernel))
+            self.kernel: nnx.Param = OrthonormalParam(orthonormalised(kernel))
         else:
             self.kernel = nnx.Param(kernel)
         first = jnp.zeros(n) if start.offsets is None else jnp.asarray(start.offsets)

@@ -75,6 +75,8 @@ def train(
 
     own = OwnParts(loss, metrics, optimiser)
     prepared = prepare(model, data_of_run.as_dataset(data, task), recipe, seed, own)
+    if out is not None:
+        prepared = replace(prepared, run=prepared.run.identified())
     with storage.claim(out, "run", prepared.run.settings) as folder:
         (run,) = run_epochs([Session(prepared, folder, callbacks)], last, progress)
     if run.finished and isinstance(model, nnx.Module):

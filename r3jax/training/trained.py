@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -38,6 +38,8 @@ class Trained:
     known_rows: KnownRows | None = field(repr=False)
     history: list[dict[str, Any]] = field(repr=False)  # the metrics of each finished epoch
     test_metrics: dict[str, float] | None = None  # None until the run has finished
+    # The settings that tell a user's code from others take a while, and only a folder needs them.
+    describe_own_code: Callable[[], dict[str, Any]] = field(default=dict, repr=False)
 
     @cached_property
     def model(self) -> Any:
@@ -104,8 +106,14 @@ class Trained:
 
     def save(self, folder: storage.PathLike) -> None:
         """Keep this epoch in another folder, for `load`. It replaces the run's epoch there."""
-        with storage.claim(folder, "run", self.settings, all_hosts=False) as claimed:
-            checkpoints.write_snapshot(claimed, self)
+        run = self.identified()
+        with storage.claim(folder, "run", run.settings, all_hosts=False) as claimed:
+            checkpoints.write_snapshot(claimed, run)
+
+    def identified(self) -> "Trained":
+        """The run with all the settings by which a folder knows it."""
+        settings = self.settings | storage.as_plain(self.describe_own_code())
+        return replace(self, settings=settings, describe_own_code=dict)
 
     def encode(self, x: np.ndarray) -> Any:
         """Examples as they go to a device: scaled, or as 8-bit pixels, or as a model's tokens."""

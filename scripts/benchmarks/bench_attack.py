@@ -58,9 +58,23 @@ def stack_in_torch(run: Trained) -> Function:
 
 
 def r3net_in_torch(classifier: R3NetClassifier) -> Function:
-    features, *readout = classifier.model_
-    w, offsets, linear, absolute, bias = map(tensor, (*features.blocks, features.offsets, *readout))
-    return lambda x: (z := x @ w.T + offsets) @ linear.T + z.abs() @ absolute.T + bias
+    network, (readout,), intercept = classifier.model_
+    (block,) = network.blocks
+    arrays = (
+        network.centre,
+        network.scale,
+        block.weights.values,
+        block.offsets,
+        readout,
+        intercept,
+    )
+    centre, scale, w, offsets, readout, intercept = map(tensor, arrays)
+
+    def logits(x: Any) -> Any:
+        z = (x - centre) / scale @ w.T + offsets
+        return torch.cat([z, -z], 1).relu() @ readout.T + intercept
+
+    return logits
 
 
 def compare(name: str, model: Any, function: Function) -> dict[str, Any]:

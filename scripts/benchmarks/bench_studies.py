@@ -26,10 +26,14 @@ class Case(NamedTuple):
     samples: int  # for r3jax
     batches: tuple[int, ...]  # each peer takes its best
     fixed: bool = False
+    own_parts: bool = False  # |z| in place of the splitter, and the statistic y · Δy
 
 
 CASES = {
     "Figure 1: 16 → 32": Case(16, (32,), "gaussian", 5_000_000, (1024, 8192)),
+    "The same, with abs and a statistic": Case(
+        16, (32,), "gaussian", 5_000_000, (1024, 8192), own_parts=True
+    ),
     "784 → 8 × 512": Case(784, (512,) * 8, "gaussian", 60_000, (2, 8)),
     "Orthonormal 256 → 256, 512, 1024": Case(256, (256, 512, 1024), "orthonormal", 150_000, (4,)),
     "Rademacher 256 → 256, 256": Case(256, (256, 256), "rademacher", 80_000, (8, 64)),
@@ -38,18 +42,22 @@ CASES = {
 SWEEP = Case(64, (128, 128), "gaussian", 100_000, (32, 256))
 
 
-def quantities(xp: Any, x: Any, others: Any, matrices: Any) -> Any:
+def quantities(xp: Any, x: Any, others: Any, matrices: Any, own_parts: bool) -> Any:
     """The five quantities of each block, from `[..., 1, m]` and its noisy copies `[..., σ, m]`."""
     q, found = xp.concatenate([x, others], -2), []
     start = before = ((others - x) ** 2).sum(-1)
     for w in matrices:
         z = q @ w.swapaxes(-1, -2)
-        q = xp.concatenate([z.clip(0), (-z).clip(0)], -1)
+        q = abs(z) if own_parts else xp.concatenate([z.clip(0), (-z).clip(0)], -1)
         z1, z2 = z[..., :1, :], z[..., 1:, :]
         squares, flipped = (z2 - z1) ** 2, z1 * z2 < 0
         dz, dy = squares.sum(-1), ((q[..., 1:, :] - q[..., :1, :]) ** 2).sum(-1)
-        kappa = xp.maximum((squares * ~flipped).sum(-1), ((z1**2 + z2**2) * flipped).sum(-1)) / dz
-        found += [dz / before, dy / dz, kappa, flipped.sum(-1) / z.shape[-1], dy / start]
+        if own_parts:  # which have no kappa
+            other = (q[..., :1, :] * (q[..., 1:, :] - q[..., :1, :])).sum(-1)
+        else:
+            kept, crossed = (squares * ~flipped).sum(-1), ((z1**2 + z2**2) * flipped).sum(-1)
+            other = xp.maximum(kept, crossed) / dz
+        found += [dz / before, dy / dz, other, flipped.sum(-1) / z.shape[-1], dy / start]
         before = dy
     return xp.stack(found, -1)
 
@@ -65,7 +73,8 @@ def one_batch(
 
     x, noise = normal((2, *lead, 1, case.input_dim))
     inputs = (case.input_dim, *(2 * n for n in case.widths))
-    return quantities(xp, x, x + sigmas[:, None] * noise, fixed or map(draw, case.widths, inputs))
+    matrices = fixed or map(draw, case.widths, inputs)
+    return quantities(xp, x, x + sigmas[:, None] * noise, matrices, case.own_parts)
 
 
 def summary(values: Any) -> Any:
@@ -126,7 +135,9 @@ def peer_rates(case: Case, sigmas: Any = (0.25,)) -> dict[str, float]:
 
 def study_row(name: str, case: Case) -> dict[str, Any]:
     key, setting = jax.random.key(0), case._asdict()
-    del setting["batches"]
+    del setting["batches"], setting["own_parts"]
+    if case.own_parts:
+        setting |= {"activation": "abs", "statistics": {"dot": lambda p: p.y @ p.dy}}
     if case.fixed:
         setting = {"network": r3net.init(key, *case[:2]), "samples": case.samples}
     ours, theirs = timed(partial(r3jax.study, key, sigma=0.25, **setting), 2), peer_rates(case)
