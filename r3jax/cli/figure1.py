@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from r3jax import report, storage
+from r3jax import storage
+from r3jax.cli.imports import importing_meanwhile
 from r3jax.cli.parsing import Count, key_of
 from r3jax.draws import describe_key
 from r3jax.errors import whole_number
@@ -29,7 +30,10 @@ def run(options: Options) -> None:
     key, samples = key_of(options.seed), whole_number("samples", options.samples)
     settings = {"seed": options.seed, **describe_key(key), "samples": samples}
     with storage.claim(options.out, "figure1", settings) as folder:
-        clouds = figure1(key, samples)
+        with importing_meanwhile("r3jax.report"):
+            clouds = figure1(key, samples)
+        from r3jax import report
+
         print(report.markdown(_rows(clouds)))
         figure = report.figure_writer(report.plot_figure1(clouds))
         folder.write("figure1.png", figure)

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from r3jax import devices, r3net, report, storage
+from r3jax import devices, r3net, storage
+from r3jax.cli.imports import importing_meanwhile
 from r3jax.cli.parsing import Count, DataOptions, key_of
 from r3jax.errors import InputError, one_of, whole_number
 from r3jax.studies import Pairs, Sparse, Sweep, sweep
@@ -74,6 +75,18 @@ class Options:
 
 
 def run(options: Options) -> None:
+    with importing_meanwhile("scipy.special", "r3jax.report"):
+        result = _sweep(options)
+    from r3jax import report
+
+    print(report.markdown(_last_layers(result)))
+    if options.out and devices.is_main_host():
+        with storage.claim(options.out, "sweep", None, all_hosts=False) as folder:
+            folder.write("sweep.png", report.figure_writer(report.plot_sweep(result)))
+        print(f"\nWrote {options.out / 'sweep.csv'}, which has every layer, and sweep.png.")
+
+
+def _sweep(options: Options) -> Sweep:
     passed_on = (
         "out",
         "width",
@@ -85,7 +98,7 @@ def run(options: Options) -> None:
         "min_samples",
         "chunk_size",
     )
-    result = sweep(
+    return sweep(
         key_of(options.seed),
         sigma=_sigmas(options),
         widths=options.widths or (None if options.width else (32,)),
@@ -99,12 +112,6 @@ def run(options: Options) -> None:
         **_pairs(options),
         **{name: getattr(options, name) for name in passed_on},
     )
-    if devices.is_main_host():
-        print(report.markdown(_last_layers(result)))
-        if options.out:
-            with storage.claim(options.out, "sweep", None, all_hosts=False) as folder:
-                folder.write("sweep.png", report.figure_writer(report.plot_sweep(result)))
-            print(f"\nWrote {options.out / 'sweep.csv'}, which has every layer, and sweep.png.")
 
 
 def _sigmas(options: Options) -> Any:

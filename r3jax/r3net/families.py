@@ -122,9 +122,8 @@ class Rademacher(Family):
 
 def _in_one_sum(words: jax.Array, pair: jax.Array) -> jax.Array:
     """The products of `[2, words, 32]` values with the signs that `[words, n]` words hold."""
-    shifts = jnp.arange(32, dtype=jnp.uint32).reshape(1, 1, 32, 1)
-    is_set = words[None, :, None] >> shifts & 1 == 1
-    return jnp.where(is_set, -pair[..., None], pair[..., None]).sum((1, 2))
+    is_set = words[:, None] >> jnp.arange(32, dtype=jnp.uint32)[None, :, None] & 1 == 1
+    return jnp.stack([jnp.where(is_set, -x, x).sum((0, 1)) for x in pair[..., None]])
 
 
 def _bit_by_bit(words: jax.Array, pair: jax.Array) -> jax.Array:

@@ -13,6 +13,8 @@ from r3jax.report.figures import COLOURS, new_figure
 if TYPE_CHECKING:
     from r3jax.studies import Cloud
 
+_RIGHT, _TOP, _CELLS = 3, 4, 120
+
 
 def plot_figure1(clouds: Sequence["Cloud"]) -> Figure:
     """A column for each reading and a row for each width, with density on a log scale."""
@@ -22,13 +24,18 @@ def plot_figure1(clouds: Sequence["Cloud"]) -> Figure:
     size = (3.1 * len(readings) + 0.9, 2.5 * len(widths) + 0.5)
     figure, panels = new_figure(len(widths), len(readings), size, sharex=True, sharey=True)
     grid = panels.reshape(len(widths), len(readings))
-    edges, ends = (np.linspace(0, 3, 121), np.linspace(0, 4, 121)), np.array([0, 3])
-    counts = [np.histogram2d(cloud.before, cloud.after, edges)[0].T for cloud in clouds]
+    ends, counts = np.array([0, _RIGHT]), [_counts(cloud) for cloud in clouds]
     scale = LogNorm(1, max(2, *(each.max() for each in counts)))
     for cloud, count in zip(clouds, counts, strict=True):
         panel = grid[widths.index(cloud.width), readings.index(cloud.reading)]
-        density = panel.pcolormesh(
-            *edges, np.ma.masked_equal(count, 0), norm=scale, cmap=_pale_to_blue(), rasterized=True
+        density = panel.imshow(
+            np.ma.masked_equal(count, 0),
+            extent=(0, _RIGHT, 0, _TOP),
+            origin="lower",
+            aspect="auto",
+            interpolation="none",
+            norm=scale,
+            cmap=_pale_to_blue(),
         )
         (line,) = panel.plot(ends, ends, color="black", linewidth=1)
         (fit,) = panel.plot(
@@ -58,7 +65,9 @@ def plot_figure1(clouds: Sequence["Cloud"]) -> Figure:
     for panel, reading in zip(grid[0], readings, strict=True):
         panel.set_title(reading, fontsize=11)
     for panel in grid[-1]:
-        panel.set(xlabel=r"input distance $\Vert q_1 - q_2\Vert^2$", xlim=(0, 3), ylim=(0, 4))
+        panel.set(
+            xlabel=r"input distance $\Vert q_1 - q_2\Vert^2$", xlim=(0, _RIGHT), ylim=(0, _TOP)
+        )
     for panel in grid[:, 0]:
         panel.set_ylabel(r"output distance $\Vert y_1 - y_2\Vert^2$")
     figure.colorbar(
@@ -72,6 +81,16 @@ def plot_figure1(clouds: Sequence["Cloud"]) -> Figure:
         frameon=False,
     )
     return figure
+
+
+def _counts(cloud: "Cloud") -> np.ndarray:
+    """[rows, columns]: the pairs in each cell of a panel."""
+    row, column = (
+        (cloud.after / _TOP * _CELLS).astype(int),
+        (cloud.before / _RIGHT * _CELLS).astype(int),
+    )
+    cells = (row * _CELLS + column)[(row < _CELLS) & (column < _CELLS)]
+    return np.bincount(cells, minlength=_CELLS**2).reshape(_CELLS, _CELLS)
 
 
 def _pale_to_blue() -> Any:

@@ -69,4 +69,9 @@ def save_figure(figure: Figure, *paths: storage.PathLike) -> None:
 
 def figure_writer(figure: Figure) -> Callable[[Path], None]:
     """What `storage.Folder.write` takes to save a figure."""
-    return lambda path: save_figure(figure, path)
+
+    def write(path: Path) -> None:
+        save_figure(figure, path)
+        figure.set_layout_engine(None)  # a second format keeps the layout, which takes long
+
+    return write

@@ -9,7 +9,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator, NullFormatter, ScalarFormatter
+from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from r3jax.errors import InputError, one_of
 from r3jax.report.figures import COLOURS, literal, own_or_new_panels
@@ -93,16 +93,20 @@ def plot_sweep(
             place = shown.index(row["quantity"]) * len(facets.levels) + facets.level_of(row)
             series[place, colours.level_of(row), styles.level_of(row)].append(row)
     palette = _palette(colours)
+    for place, panel in enumerate(panels if ax is None else ()):
+        if facet := place % len(facets.levels):
+            panel.sharey(panels[place - facet])
     for (place, shade, style), points in series.items():
         _draw(panels[place], points, x, palette[shade], _STYLES[style], band)
     for place, panel in enumerate(panels):
         quantity, facet = divmod(place, len(facets.levels))
         panel.set(xlabel=_FACTORS.get(x, x), ylabel=f"mean {literal(shown[quantity])}")
-        panel.set_title(facets.label(facet), fontsize=10)
+        own = [row for (at, *_), points in series.items() if at == place for row in points]
+        lost = sum(not np.isfinite(row["mean"]) for row in own)
+        note = f" ({lost} of the means are not finite)" if lost else ""
+        panel.set_title(facets.label(facet) + note, fontsize=9 if lost else 10)
         panel.set_yscale("log" if log_y else "linear")
         _scale_x(panel, x, [row.get(x) for row in rows], log_x)
-        if facet and ax is None:
-            panel.sharey(panels[place - facet])
     drawn = [row for points in series.values() for row in points]
     if keys := _legend(colours, palette, styles, drawn, band):
         owner = figure if ax is None else panels[-1]
@@ -168,7 +172,7 @@ def _draw(
             panel.vlines(places, *edges, color=colour, alpha=0.2, linewidth=8)
     if not np.isnan(form := column("closed_form")).all():
         ticks = {} if is_numeric and len(points) > 1 else {"marker": "_", "linestyle": "none"}
-        panel.plot(places, form, color="0.2", linewidth=0.6, markersize=14, zorder=1.5, **ticks)
+        panel.plot(places, form, color=colour, linewidth=0.5, markersize=14, zorder=1.5, **ticks)
 
 
 def _scale_x(panel: Any, x: str, values: list[Any], log_x: bool | None) -> None:
@@ -179,7 +183,7 @@ def _scale_x(panel: Any, x: str, values: list[Any], log_x: bool | None) -> None:
         panel.set_xscale("log", base=10 if x == "sigma" else 2)
         panel.xaxis.set_minor_formatter(NullFormatter())
         if x != "sigma":
-            panel.xaxis.set_major_formatter(ScalarFormatter())
+            panel.xaxis.set_major_formatter("{x:g}")
     elif x != "sigma":
         panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
@@ -197,7 +201,9 @@ def _legend(
         key = Line2D([], [], color="0.4", linestyle=line, marker=marker, markersize=4)
         keys[f" {styles.label(at)}"] = key
     if any(row["closed_form"] is not None for row in drawn):
-        keys[" closed form (a wide\n limit past block 1)"] = Line2D([], [], color="0.2", lw=0.6)
+        keys[" thin: closed form (a wide\n limit past block 1)"] = Line2D(
+            [], [], color="0.4", lw=0.5
+        )
     if band:
         keys[f" middle {band:.0%} of pairs"] = Patch(color="0.4", alpha=0.2)
     if any(row.get("resolved") is False for row in drawn):

@@ -1,6 +1,7 @@
 """A sweep's result: a tidy table with one row for each point, layer and quantity."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -56,7 +57,9 @@ def rows_of(
     result: Study, depths: Sequence[int], closed_forms: dict[str, list[float]]
 ) -> Iterator[list[Row]]:
     """The rows of the point of each depth. Layers count from 1; a function's only layer is 0."""
-    catalogue, stacks = result.catalogue, [_cells(stack) for stack in result.stacks]
+    catalogue = result.catalogue
+    with ThreadPoolExecutor() as pool:  # each stack has a program of its own to compile
+        stacks = list(pool.map(_cells, jax.device_get(result.stacks)))
 
     def row(name: str, layer: int, column: int) -> Row:
         stack, place = catalogue.places[name, column]
@@ -73,7 +76,6 @@ def rows_of(
 
 def _cells(stack: Summary) -> dict[str, list[Any]]:
     """Each column of the table, for the summaries of one stack."""
-    stack = jax.device_get(stack)
     low, high = stack.interval()
     quantiles = np.full((len(stack.min), len(_QUANTILES)), None)
     if stack.bins:

@@ -1,7 +1,7 @@
 """Time to 55% certified accuracy at radius 1.58 on MNIST, beside deel-torchlip.
 
 Both get the same loss, schedule and centred inputs. Each takes the quickest of its settings that
-passes on 10,000 held-out training images. Imports are not timed, and compilation is.
+passes on 10,000 held-out training images. Imports are not timed.
 
 python scripts/benchmarks/bench_certified.py mnist
 """
@@ -30,8 +30,9 @@ x, x_test = (data.scaling.apply(each.x).reshape(-1, 784) for each in (data.train
 y = data.train.y.astype(np.int64)
 
 
-def with_r3jax(width: int, epochs: int) -> Certify:
-    model = R3NetClassifier((width, width), radius=RADIUS, epochs=epochs, progress=False)
+def with_r3jax(width: int, epochs: int, activation: str) -> Certify:
+    model = R3NetClassifier((width, width), activation=activation, radius=RADIUS, epochs=epochs)
+    model.set_params(progress=False)
     model.fit(x[:-10_000], y[:-10_000])
     return lambda x, y: np.mean((model.predict(x) == y) & (model.certified_radius(x) >= RADIUS))
 
@@ -75,23 +76,41 @@ def with_torchlip(width: int, epochs: int, rate: float) -> Certify:
     return certify
 
 
+def note_compilation(event: str, start: float, end: float, **_: Any) -> None:
+    if "/compile/" in event:
+        compiling.append((start, end))
+
+
+def seconds_of_compilation() -> float:
+    """Traces lie within each other, so each moment is counted once."""
+    total = reached = 0.0
+    for start, end in sorted(compiling):
+        total, reached = total + max(end - max(start, reached), 0), max(reached, end)
+    return total
+
+
 def quickest(name: str, trainers: list[partial]) -> dict[str, Any]:
     passed = []
     for trainer in trainers:
         jax.clear_caches()
+        compiling.clear()
         began = time.perf_counter()
         certify = trainer()
-        taken, share = time.perf_counter() - began, certify(x[-10_000:], y[-10_000:])
+        taken, compiled = time.perf_counter() - began, seconds_of_compilation()
+        share = certify(x[-10_000:], y[-10_000:])
         print(f"{name} {trainer.args}: {share:.2%} in {taken:.1f} s", flush=True)
-        passed += [(taken, trainer, certify)] * int(share >= GOAL)
-    taken, trainer, certify = min(passed, key=lambda each: each[0])
-    began = time.perf_counter()
-    trainer()
-    row = {"Library": name, "Setting": trainer.args, "Test": f"{certify(x_test, data.test.y):.2%}"}
-    return row | {"Seconds": taken, "Again (s)": time.perf_counter() - began}
+        passed += [(taken - compiled, compiled, trainer.args, certify)] * int(share >= GOAL)
+    taken, compiled, setting, certify = min(passed, key=lambda each: each[0])
+    row = {"Library": name, "Setting": setting, "Test": f"{certify(x_test, data.test.y):.2%}"}
+    return row | {"Training (s)": taken, "Compile (s)": compiled}
 
 
-ours = [partial(with_r3jax, *size) for size in ((96, 2), (128, 1), (128, 2), (192, 1))]
-sizes = ((64, 2), (64, 3), (128, 1), (128, 2), (256, 1))
-theirs = [partial(with_torchlip, *size, rate) for size in sizes for rate in (0.01, 0.03)]
-show("Settings: width, epochs, rate", [quickest("r3jax", ours), quickest("torchlip", theirs)])
+compiling: list[tuple[float, float]] = []
+jax.monitoring.register_event_time_span_listener(note_compilation)
+ours = [(128, 2, "split"), (256, 1, "split"), (64, 2, "maxmin"), (128, 1, "maxmin")]
+theirs = [(*size, rate) for size in ((64, 1), (64, 2), (128, 1)) for rate in (0.03, 0.06)]
+rows = [
+    quickest("r3jax", [partial(with_r3jax, *each) for each in ours]),
+    quickest("deel-torchlip", [partial(with_torchlip, *each) for each in theirs]),
+]
+show("A setting is the width of two layers, the epochs, and the activation or the rate", rows)
