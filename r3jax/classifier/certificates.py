@@ -1,4 +1,4 @@
-"""Radii inside which a prediction cannot change. docs/classifier.md derives both bounds.
+"""Radii inside which a prediction cannot change. docs/certificates.md derives both bounds.
 
 All of this runs in float64, for which the allowance for rounding is made.
 """
