@@ -20,6 +20,7 @@ COMMANDS = {
     "tables": "One of the poster's tables, over several seeds",
     "queue": "Simulate a network of queues, beside its exact steady state",
     "certify": "Train an R3Net classifier, certify it and attack it",
+    "check": "Check results and speed on this machine's devices",
 }
 _RESUMABLE = ("study", "train", "tables")
 

@@ -99,10 +99,14 @@ class FastWeights(LinearMap):
         return transforms.TRANSFORMS[self.transform](jnp.pad(signed, padding))
 
     def norm_bound(self) -> jax.Array:
-        return jnp.abs(self.signs).max()
+        return jnp.abs(self.signs).max() + self._rounding()
 
     def least_stretch(self) -> jax.Array:
-        return jnp.abs(self.signs).min()
+        return jnp.maximum(jnp.abs(self.signs).min() - self._rounding(), 0)
+
+    def _rounding(self) -> jax.Array:
+        # A transform of log n stages rounds about as much as a singular value does.
+        return singular_value_error(jnp.abs(self.signs).max(), self.width)
 
     def solve(self, z: jax.Array) -> jax.Array:
         q = transforms.inverse(self.transform, z)[..., : self.shape[1]]

@@ -11,10 +11,10 @@ from typing import Any
 
 import jax
 import numpy as np
-import optax
 from flax import nnx
 from timing import seconds, show
 
+from r3jax.checkup.baselines import flax_step
 from r3jax.training import train
 
 sys.path.append(str(Path(__file__).parents[1]))
@@ -38,24 +38,7 @@ def with_nnx_jit(model: Residual, rule: Any) -> Callable[..., Any]:
 
 
 def with_jax_jit(model: Residual, rule: Any) -> Callable[..., Any]:
-    """Split once, and donate the state: the quickest way that Flax documents."""
-    graph, weights = nnx.split(model)
-    held = [(nnx.as_pure(weights), rule.init(nnx.as_pure(weights)))]
-
-    def step(state: Any, x: Any, y: Any) -> Any:
-        weights, moments = state
-        mean_loss = jax.value_and_grad(lambda w: focal_loss(nnx.merge(graph, w), x, y).mean())
-        loss, gradient = mean_loss(weights)
-        updates, moments = rule.update(gradient, moments, weights)
-        return (optax.apply_updates(weights, updates), moments), loss
-
-    compiled = jax.jit(step, donate_argnums=0)
-
-    def take(x: Any, y: Any) -> jax.Array:
-        held[0], loss = compiled(held[0], x, y)
-        return loss
-
-    return take
+    return flax_step(model, focal_loss, rule)
 
 
 def compare(count: int, inputs: int, width: int) -> dict[str, Any]:
