@@ -19,8 +19,8 @@ from r3jax.errors import InputError
 _ROTATIONS = ((17, 29, 16, 24), (13, 15, 26, 6))
 _PARITY = np.uint32(0x1BD11BDA)
 # Taylor's series of sin(πx/2) / x in x², highest term first. Its error on [−1, 1] is under 6e-8.
-_SINE = [(-1) ** k * (math.pi / 2) ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(6)][
-    ::-1
+_SINE = [
+    (-1) ** k * (math.pi / 2) ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(5, -1, -1)
 ]
 
 

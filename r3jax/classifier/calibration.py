@@ -15,14 +15,14 @@ def probabilities(scores: np.ndarray, sharpness: float) -> np.ndarray:
 
 
 def fit_sharpness(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
-    """The most likely one. As in Platt's scaling, each label is doubted by 1 in rows + 2."""
-    classes, doubt = scores.shape[1], 1 / (len(scores) + 2)
+    """The most likely one. As in Platt's scaling, 1 label in rows + 2 is taken to be wrong."""
+    classes, wrong_share = scores.shape[1], 1 / (len(scores) + 2)
     gaps = scores - scores.max(1, keepdims=True)
     if not (unit := -np.average(gaps.mean(1), weights=weights)) > 0:
         return 1.0
     gaps = gaps / unit
     own = gaps[np.arange(len(gaps)), labels]
-    aimed_at = (1 - doubt) * own + doubt * (gaps.sum(1) - own) / (classes - 1)
+    aimed_at = (1 - wrong_share) * own + wrong_share * (gaps.sum(1) - own) / (classes - 1)
 
     def slope(log_sharpness: float) -> float:
         expected = (scipy.special.softmax(np.exp(log_sharpness) * gaps, axis=1) * gaps).sum(1)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from r3jax import report, storage
 from r3jax.classifier import R3NetClassifier, put_on_trial
-from r3jax.cli.parsing import Count, DataOptions
+from r3jax.cli.parsing import Count, DataGroup, DataOptions, Maybe, Seed, Several
 from r3jax.cli.robustness import box_of, print_noise, some_of
 from r3jax.datasets import Dataset
 from r3jax.errors import InputError, real_number
@@ -23,7 +23,7 @@ class Options:
     out: Path = Path("certify")
     """The folder for certify.png, certify.json, classifier.npz and the training's checkpoints.
     The same command resumes there."""
-    widths: tuple[int, ...] | None = None
+    widths: Maybe[tuple[int, ...]] = None
     """The number of units in each block. By default, two trained blocks of 256."""
     radius: float = 0.6
     """The radius to train for. With 0, the blocks stay random, and ridge regression reads them."""
@@ -33,12 +33,12 @@ class Options:
     """Passes over the training set. A small one is repeated, so that a pass has 50 steps."""
     radii: tuple[float, ...] = (0, 0.25, 0.5, 0.75, 1, 1.25, 1.58, 2)
     """The radii to certify and attack at."""
-    noise: tuple[float, ...] = ()
+    noise: Several[float] = ()
     """Also score under Gaussian noise of these sigmas."""
     examples: Count = 1000
     """The test examples to certify and attack, drawn at random."""
-    seed: int = 0
-    source: DataOptions = field(default_factory=DataOptions)
+    seed: Seed = 0
+    source: DataGroup = field(default_factory=DataOptions)
 
 
 def run(options: Options) -> None:

@@ -6,7 +6,7 @@ import jax
 
 import r3jax
 from r3jax import checkup, report
-from r3jax.cli.parsing import key_of
+from r3jax.cli.parsing import Seed, key_of
 from r3jax.errors import real_number
 
 
@@ -22,7 +22,7 @@ class Options:
 
     seconds: float = 2.0
     """About how long each timing takes. With 0, nothing is timed."""
-    seed: int = 0
+    seed: Seed = 0
 
 
 def run(options: Options) -> None:

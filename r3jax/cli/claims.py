@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from r3jax import storage
-from r3jax.cli.parsing import Count, key_of
+from r3jax.cli.parsing import Count, Maybe, Seed, key_of
 from r3jax.draws import describe_key
 from r3jax.errors import whole_number
 from r3jax.studies.claims import Claim, check_claims, findings
@@ -17,11 +17,11 @@ class Options:
     Example: r3jax claims --samples 1e6 --out claims
     """
 
-    out: Path | None = None
+    out: Maybe[Path] = None
     """A folder for claims.json."""
     samples: Count = 100_000
     """Pairs in each Monte Carlo study."""
-    seed: int = 0
+    seed: Seed = 0
 
 
 def run(options: Options) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from tyro.conf import Positional
 
 from r3jax import attacks
-from r3jax.cli.parsing import Count, FileOptions
+from r3jax.cli.parsing import Count, FileOptions, Seed, Several
 from r3jax.cli.robustness import box_of, print_noise, some_of
 from r3jax.datasets.labels import positions_among
 from r3jax.errors import InputError
@@ -30,15 +30,15 @@ class Options:
     data: str
     """As in r3jax train."""
     file: FileOptions = field(default_factory=FileOptions)
-    noise: tuple[float, ...] = ()
+    noise: Several[float] = ()
     """Also score under Gaussian noise of these sigmas, on features scaled to [0, 1]."""
-    attack: tuple[float, ...] = ()
+    attack: Several[float] = ()
     """Also score under attack at these radii, on features scaled to [0, 1]."""
     norm: str = "l2"
     """l2 or linf, in which those radii are measured."""
     examples: Count = 1000
     """The examples for those two, drawn at random."""
-    seed: int = 0
+    seed: Seed = 0
 
 
 def run(options: Options) -> None:

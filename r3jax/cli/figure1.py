@@ -6,7 +6,7 @@ from typing import Any
 
 from r3jax import storage
 from r3jax.cli.imports import importing_meanwhile
-from r3jax.cli.parsing import Count, key_of
+from r3jax.cli.parsing import Count, Seed, key_of
 from r3jax.draws import describe_key
 from r3jax.errors import whole_number
 from r3jax.studies import Cloud, figure1
@@ -23,7 +23,7 @@ class Options:
     """The folder for figure1.png, figure1.pdf and figure1.json."""
     samples: Count = 100_000
     """Pairs in each panel."""
-    seed: int = 0
+    seed: Seed = 0
 
 
 def run(options: Options) -> None:

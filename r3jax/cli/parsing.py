@@ -15,6 +15,10 @@ T = TypeVar("T")
 
 # Parsed as a float, so that 1e6 is a count too. The library checks that it is whole.
 Count = Annotated[float, tyro.conf.arg(metavar="COUNT")]
+Seed = Annotated[int, tyro.conf.arg(help="The seed of all random draws.")]
+# These two print no "default: None", since their help says what happens without them.
+Maybe = Annotated[T | None, tyro.conf.arg(help_behavior_hint="")]
+Several = Annotated[tuple[T, ...], tyro.conf.arg(help_behavior_hint="")]
 
 
 def parse(options: type[T], program: str, arguments: list[str]) -> T:
@@ -54,12 +58,12 @@ def given(options: Any) -> dict[str, Any]:
 class FileOptions:
     """How to find the examples in a file, where that is not plain."""
 
-    label: tuple[str, ...] | None = None
+    label: Maybe[tuple[str, ...]] = None
     """The label column of a CSV file, by name or by position from 0. Regression takes several. By
     default it is the column named label, or the one that a stored run was trained with."""
-    header: bool | None = None
+    header: Maybe[bool] = None
     """Whether a CSV file has a header. By default, its first lines tell."""
-    test_data: str | None = None
+    test_data: Maybe[str] = None
     """Another file, all of whose examples are the test set."""
 
     def reading(self) -> dict[str, Any]:
@@ -70,14 +74,14 @@ class FileOptions:
 
 @dataclass(frozen=True)
 class DataOptions(FileOptions):
-    data: str | None = None
+    data: Maybe[str] = None
     """digits, mnist, fashion_mnist, cifar10 or another TFDS name; a CSV or .npz file; or a folder
     or archive of CSV files, .npy files, folders of images, or IDX or CIFAR-10 files."""
-    drop: tuple[str, ...] = ()
+    drop: Several[str] = ()
     """Columns of a CSV file to leave out."""
     exact_labels: bool = False
     """Keep every label as text, even POS beside pos, or 1 beside 1.0."""
-    task: str | None = None
+    task: Maybe[str] = None
     """regression, if the labels are real-valued targets; or classification."""
     test_share: float = 0.2
     """The share held out for testing, if the data has no test set."""
@@ -90,3 +94,6 @@ class DataOptions(FileOptions):
         passed_on = ("drop", "exact_labels", "task", "test_share", "split_seed")
         options = {name: getattr(self, name) for name in passed_on} | self.reading()
         return datasets.load(default if self.data is None else self.data, **options)
+
+
+DataGroup = Annotated[DataOptions, tyro.conf.arg(name="data")]  # the heading in --help

@@ -7,7 +7,7 @@ import numpy as np
 from tyro.conf import Positional
 
 from r3jax import queues, report, storage
-from r3jax.cli.parsing import Count, FileOptions, key_of
+from r3jax.cli.parsing import Count, FileOptions, Maybe, Seed, key_of
 from r3jax.errors import InputError, whole_number
 
 _EXAMPLE = queues.Network(w_plus=0, w_minus=[[0, 1], [1, 0]], rate=1, arrivals_plus=1)
@@ -25,7 +25,7 @@ class Options:
     Example: r3jax queue network.json --out queue
     """
 
-    network: Positional[Path | None] = None
+    network: Positional[Maybe[Path]] = None
     """A JSON file with w_plus, w_minus, rate, arrivals_plus and arrivals_minus, where w[i][j]
     leads from j to i. Or the --out folder of r3jax train, to simulate one of its RNLs."""
     out: Path = Path("queue")
@@ -33,18 +33,19 @@ class Options:
     neuron: int = -1
     """The queue to plot, counted from 0. By default, the last."""
     replicas: Count = 256
-    duration: float | None = None
+    """Independent copies of the network, whose spread gives the standard errors."""
+    duration: Maybe[float] = None
     """The time measured in each replica. By default, at least the default burn-in."""
-    burn_in: float | None = None
+    burn_in: Maybe[float] = None
     """The time discarded first. By default, until the network forgets its empty start."""
-    data: str | None = None
+    data: Maybe[str] = None
     """For a trained model: its data, as in r3jax train."""
     file: FileOptions = field(default_factory=FileOptions)
     layer: int = -1
     """For a trained model: which of its RNLs, counted from 0. By default, the last."""
     example: int = 0
     """For a trained model: which test example."""
-    seed: int = 0
+    seed: Seed = 0
 
 
 def run(options: Options) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tyro.conf import Positional
 
-from r3jax.cli.parsing import FileOptions
+from r3jax.cli.parsing import FileOptions, Maybe
 from r3jax.cli.train import show
 from r3jax.training import resume
 
@@ -21,7 +21,7 @@ class Options:
     """The --out folder of r3jax train."""
     data: str
     """The data that the run was started on."""
-    stop_after: int | None = None
+    stop_after: Maybe[int] = None
     """Pause again once this many epochs are done."""
     file: FileOptions = field(default_factory=FileOptions)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from r3jax import devices, r3net, storage
 from r3jax.cli.imports import importing_meanwhile
-from r3jax.cli.parsing import Count, DataOptions, key_of
+from r3jax.cli.parsing import Count, DataGroup, DataOptions, Maybe, Seed, Several, key_of
 from r3jax.errors import InputError, one_of, whole_number
 from r3jax.studies import Pairs, Sparse, Sweep, sweep
 
@@ -24,15 +24,15 @@ class Options:
     Example: r3jax study --input-dim 64 --widths 128 128 --sigma-range 0.01 100 32 --out sweep
     """
 
-    out: Path | None = None
+    out: Maybe[Path] = None
     """A folder for sweep.csv, sweep.json and sweep.png. The same command resumes there."""
-    input_dim: tuple[int, ...] | None = None
+    input_dim: Maybe[tuple[int, ...]] = None
     """The number of inputs. By default 16, or the size of an example of --data."""
-    widths: tuple[int, ...] | None = None
+    widths: Maybe[tuple[int, ...]] = None
     """The number of units in each block of one network. By default, one block of 32."""
-    width: tuple[int, ...] | None = None
+    width: Maybe[tuple[int, ...]] = None
     """Widths to compare, in place of --widths. Orthonormal families double at each block."""
-    depth: tuple[int, ...] | None = None
+    depth: Maybe[tuple[int, ...]] = None
     """Depths to compare, with --width."""
     weights: tuple[str, ...] = ("gaussian",)
     """gaussian, rademacher, bernoulli, orthonormal, dct, haar_wavelet or hadamard; the last three
@@ -45,33 +45,33 @@ class Options:
     """The slope of leaky_relu below 0."""
     fixed: bool = False
     """Draw one network, in place of a new one for each sample."""
-    sigma: tuple[float, ...] | None = None
+    sigma: Maybe[tuple[float, ...]] = None
     """Sizes of the noise. By default 0.25."""
-    sigma_range: tuple[float, float, int] | None = None
+    sigma_range: Maybe[tuple[float, float, int]] = None
     """In place of --sigma: the first, the last and their number, on a log scale."""
     noise: tuple[str, ...] = ("gaussian",)
     """gaussian; or fixed_norm or worst_case, whose norm is sigma."""
-    pairs: tuple[str, ...] = ()
+    pairs: Several[str] = ()
     """In place of noise, take two examples of --data: same_class, different_classes or any."""
-    sparse_noise: int | None = None
+    sparse_noise: Maybe[int] = None
     """Gaussian noise in this many coordinates only."""
-    sparse_inputs: int | None = None
+    sparse_inputs: Maybe[int] = None
     """Inputs with this many non-zeros."""
-    basis: str | None = None
+    basis: Maybe[str] = None
     """dct, haar_wavelet or hadamard: the basis in which those two are sparse."""
-    source: DataOptions = field(default_factory=DataOptions)
+    source: DataGroup = field(default_factory=DataOptions)
     """With --data, inputs are a data set's training examples, scaled to [0, 1]."""
     samples: Count = 100_000
     """Samples at each point; with --stderr, the most."""
-    stderr: float | None = None
+    stderr: Maybe[float] = None
     """Stop a point once --quantity has this standard error."""
     quantity: str = "gain"
     """gain, log_gain, distortion, contraction, kappa, flips or expanded."""
     min_samples: Count = 10_000
     """With --stderr, no point stops earlier."""
-    chunk_size: int | None = None
+    chunk_size: Maybe[int] = None
     """Samples computed at once. By default it is sized from the network."""
-    seed: int = 0
+    seed: Seed = 0
 
 
 def run(options: Options) -> None:

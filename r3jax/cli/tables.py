@@ -5,14 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from r3jax import report, storage
-from r3jax.cli.parsing import given
+from r3jax.cli.parsing import Maybe, given
 from r3jax.cli.train import ModelOptions
 from r3jax.datasets import Dataset
-from r3jax.errors import one_of
 from r3jax.training import Architecture, Table, named_recipe, run_table
 from r3jax.training.data_of_run import identify
 from r3jax.training.sizing import sized_recipe
-from r3jax.training.tables import POSTER_DATA
 
 
 @dataclass(frozen=True)
@@ -23,15 +21,16 @@ class Options(ModelOptions):
     """
 
     seeds: tuple[int, ...] = (0, 1, 2)
-    together: bool | None = None
+    """Each row is trained once from each. A verdict needs at least two."""
+    together: Maybe[bool] = None
     """Train a row's seeds under one vmap. By default, for the MLP on an accelerator."""
-    out: Path | None = None
+    out: Maybe[Path] = None
     """A folder for the runs, which are skipped once finished, and the table in five formats."""
 
 
 def run(options: Options) -> None:
-    data = options.source.load(POSTER_DATA[one_of("model", options.model, POSTER_DATA)])
     architecture = Architecture(options.model, hidden=options.hidden)
+    data = options.source.load(architecture.usual_data)
     changes = given(options.changes)
     identity = table_settings(architecture, data, options.recipe, **changes)
     settings = {name: getattr(options, name) for name in ("seeds", "hidden", "together", "out")}

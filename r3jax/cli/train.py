@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from tyro.conf import Positional
+from tyro.conf import Positional, arg
 
 from r3jax import devices, storage
-from r3jax.cli.parsing import DataOptions, given, optional_fields
+from r3jax.cli.parsing import DataGroup, DataOptions, Maybe, Seed, given, optional_fields
 from r3jax.training import Architecture, Recipe, Trained, named_recipe, train
-from r3jax.training.tables import POSTER_DATA
 
 if TYPE_CHECKING:
     RecipeChanges = Any
@@ -19,14 +18,14 @@ else:
 
 @dataclass(frozen=True)
 class ModelOptions:
-    model: Positional[str]
+    model: Positional[Annotated[str, arg(metavar="MODEL")]]
     """mnist-mlp, mnist-cnn or cifar10-cnn."""
     recipe: str = "tuned"
     """tuned, or paper for the poster's settings. Any of its values can be changed below."""
-    hidden: tuple[int, ...] | None = None
+    hidden: Maybe[tuple[int, ...]] = None
     """The widths of the hidden RNLs and FCLs. By default, the poster's."""
-    source: DataOptions = field(default_factory=DataOptions)
-    changes: RecipeChanges = field(default_factory=RecipeChanges)
+    source: DataGroup = field(default_factory=DataOptions)
+    changes: Annotated[RecipeChanges, arg(name="recipe")] = field(default_factory=RecipeChanges)
 
 
 @dataclass(frozen=True)
@@ -36,19 +35,19 @@ class Options(ModelOptions):
     Example: r3jax train mnist-mlp --layers rnl fcl rnl --data digits --out runs/first
     """
 
-    layers: tuple[str, ...] | None = None
+    layers: Maybe[tuple[str, ...]] = None
     """rnl or fcl for each layer after the convolutions. By default, all rnl."""
-    out: Path | None = None
+    out: Maybe[Path] = None
     """A folder for checkpoints, metrics and result.json. The same command resumes there."""
-    stop_after: int | None = None
+    stop_after: Maybe[int] = None
     """Pause once this many epochs are done, with the schedule unchanged."""
-    seed: int = 0
+    seed: Seed = 0
 
 
 def run(options: Options) -> None:
     model = Architecture(options.model, options.layers, options.hidden)
     recipe = named_recipe(options.recipe, options.model, **given(options.changes))
-    data = options.source.load(POSTER_DATA[options.model])
+    data = options.source.load(model.usual_data)
     trained = train(
         model, data, recipe, seed=options.seed, out=options.out, stop_after=options.stop_after
     )

@@ -47,7 +47,7 @@ def table_rows(table: "Table") -> list[dict[str, Any]]:
     """The table's numbers, for a CSV file or a data frame. Accuracies are in percent."""
     return [
         {
-            "layers": _name(row.layers),
+            "layers": row.name,
             "mean": round(row.mean, 6),
             "sd": row.sd and round(row.sd, 6),
             "seeds": len(table.seeds),
@@ -63,7 +63,8 @@ def table_rows(table: "Table") -> list[dict[str, Any]]:
 
 def table_markdown(table: "Table") -> str:
     verdicts = "\n".join(f"- {verdict}" for verdict in table.verdicts())
-    return f"{markdown_text(_caption(table))}\n\n{markdown(_cells(table))}\n\n{verdicts}\n"
+    parts = markdown_text(_caption(table)), markdown(_cells(table)), verdicts
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def table_latex(table: "Table") -> str:
@@ -82,26 +83,17 @@ def plot_table(table: "Table") -> Figure:
     )
     panel.errorbar(means, places, xerr=spreads, fmt="o", capsize=3, label=label)
     panel.plot([row.accuracies for row in table.rows], places, "|", color=COLOURS[0], alpha=0.5)
-    posters = [row.poster for row in table.rows]
-    panel.plot(
-        posters,
-        places,
-        "D",
-        color=COLOURS[1],
-        fillstyle="none",
-        label=f"the poster's ({table.poster_setting})",
-    )
-    panel.set_yticks(places, [_name(row.layers) for row in table.rows])
+    if table.poster_setting:
+        posters = [row.poster for row in table.rows]
+        label = f"the poster's ({table.poster_setting})"
+        panel.plot(posters, places, "D", color=COLOURS[1], fillstyle="none", label=label)
+    panel.set_yticks(places, [row.name for row in table.rows])
     panel.set(
         xlabel="test accuracy (%)", title=literal(_setting(table)), ylim=(len(places) - 0.5, -0.5)
     )
     panel.grid(axis="y", alpha=0.3)
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
     return figure
-
-
-def _name(layers: Sequence[str]) -> str:
-    return "-".join(layers).upper()
 
 
 def _setting(table: "Table") -> str:
@@ -111,17 +103,19 @@ def _setting(table: "Table") -> str:
 
 
 def _caption(table: "Table") -> str:
-    poster = f"The poster's figures are for {table.poster_setting}."
-    return f"Test accuracy (%) of {_setting(table)}. {poster}"
+    ours = f"Test accuracy (%) of {_setting(table)}."
+    if table.poster_setting is None:
+        return ours
+    return f"{ours} The poster's figures are for {table.poster_setting}."
 
 
 def _cells(table: "Table") -> list[dict[str, Any]]:
     return [
         {
-            "Layers": _name(row.layers),
+            "Layers": row.name,
             "Measured": f"{row.mean:.2f}" + ("" if row.sd is None else f" ± {row.sd:.2f}"),
             "Seeds": len(table.seeds),
-            "Poster's": f"{row.poster:.2f}",
+            **({} if row.poster is None else {"Poster's": f"{row.poster:.2f}"}),
         }
         for row in table.rows
     ]

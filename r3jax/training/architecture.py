@@ -37,8 +37,8 @@ def _rnl(place: _Place, design: Design, rngs: nnx.Rngs) -> nnx.Module:
         options |= {"split": True}
     if place.following is None and design.logit_power:
         return blocks.LogRatioHead(place.inputs, place.outputs, power=design.logit_power, **options)
-    is_centred = {"fcl": design.centre, "rnl": design.split_ratios, None: False}[place.following]
-    block = blocks.CentredRatioBlock if is_centred else RNL
+    is_centred = design.split_ratios if place.following == "rnl" else design.centre
+    block = blocks.CentredRatioBlock if place.following and is_centred else RNL
     return block(place.inputs, place.outputs, **options)
 
 
@@ -54,12 +54,13 @@ class _Plan(NamedTuple):
     stages: tuple[tuple[int, int], ...]  # the channels of two convolutions, then a pooling
     pad_first: bool
     hidden: tuple[int, ...]
+    usual_data: str
 
 
 MODELS = {
-    "mnist-mlp": _Plan((), False, (512, 512)),
-    "mnist-cnn": _Plan(((32, 64),), False, (128,)),
-    "cifar10-cnn": _Plan(((32, 32), (64, 64)), True, (512,)),
+    "mnist-mlp": _Plan((), False, (512, 512), "mnist"),
+    "mnist-cnn": _Plan(((32, 64),), False, (128,), "mnist"),
+    "cifar10-cnn": _Plan(((32, 32), (64, 64)), True, (512,), "cifar10"),
 }
 
 
@@ -101,6 +102,11 @@ class Architecture:
         values = (model, kinds, widths, tuple(sorted(design.items())))
         for name, value in zip(self.__dataclass_fields__, values, strict=True):
             object.__setattr__(self, name, value)
+
+    @property
+    def usual_data(self) -> str:
+        """The data set that the commands take if they are given none."""
+        return MODELS[self.model].usual_data
 
     def settings(self, recipe: Design) -> dict[str, Any]:
         """The arguments of this architecture, with the recipe's design where it has none."""

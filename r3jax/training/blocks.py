@@ -145,12 +145,15 @@ class ConvStage(nnx.Module):
         self.deterministic = False  # `eval()` sets it
 
     def __call__(self, x: jax.Array) -> jax.Array:
-        def cast(param: nnx.Param) -> jax.Array:
+        def kernel(param: nnx.Param) -> jax.Array:
             return param[...].astype(x.dtype)
+
+        def bias(param: nnx.Param) -> jax.Array:
+            return param[...].astype(x.dtype).reshape(1, 1, 1, -1)
 
         convolve, max_pool = convolution.FOR_USE if self.deterministic else convolution.FOR_TRAINING
         x = x.astype(self.dtype or jnp.float32)
-        x = nnx.relu(convolve(x, cast(self.first_kernel), self.first_pad) + cast(self.first_bias))
+        x = nnx.relu(convolve(x, kernel(self.first_kernel), self.first_pad) + bias(self.first_bias))
         # Pooling commutes with the bias and the ReLU, and leaves them a quarter of the work.
-        x = max_pool(convolve(x, cast(self.second_kernel), self.second_pad))
-        return self.dropout(nnx.relu(x + cast(self.second_bias)))
+        x = max_pool(convolve(x, kernel(self.second_kernel), self.second_pad))
+        return self.dropout(nnx.relu(x + bias(self.second_bias)))

@@ -5,7 +5,7 @@ import statistics
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
 from tqdm.auto import tqdm
@@ -37,7 +37,6 @@ POSTER = {
     "mnist-cnn": {"rnl rnl": 98.12, "rnl fcl": 98.68, "fcl rnl": 98.96, "fcl fcl": 99.03},
     "cifar10-cnn": {"rnl rnl": 75.57, "rnl fcl": 50.83, "fcl rnl": 83.92, "fcl fcl": 81.17},
 }
-POSTER_DATA = {"mnist-mlp": "mnist", "mnist-cnn": "mnist", "cifar10-cnn": "cifar10"}
 
 # The poster says "similar" without a figure. This is ours, in points of accuracy.
 SIMILAR_WITHIN = 0.3
@@ -46,7 +45,11 @@ SIMILAR_WITHIN = 0.3
 class Row(NamedTuple):
     layers: tuple[str, ...]
     accuracies: tuple[float, ...]  # percent, one for each seed
-    poster: float
+    poster: float | None
+
+    @property
+    def name(self) -> str:
+        return "-".join(self.layers).upper()
 
     @property
     def mean(self) -> float:
@@ -70,32 +73,34 @@ class Table:
     rows: tuple[Row, ...]
 
     @property
-    def poster_setting(self) -> str:
-        epochs = resolve_recipe(Architecture(self.model), "paper").epochs
-        return f"{POSTER_DATA[self.model]}, {epochs} epochs"
+    def poster_setting(self) -> str | None:
+        """What the poster's figures are for, if the rows have them."""
+        if self.rows[0].poster is None:
+            return None
+        architecture = Architecture(self.model)
+        return f"{architecture.usual_data}, {resolve_recipe(architecture, 'paper').epochs} epochs"
+
+    def without_poster(self) -> "Table":
+        """Our figures alone, for data on which the poster's would mislead."""
+        return replace(self, rows=tuple(row._replace(poster=None) for row in self.rows))
 
     def verdicts(self) -> list[str]:
-        """Judge the poster's conclusion: mixes do as well or better, above all with an RNL last."""
+        """Judge the poster's conclusion: mixes do as well or better, above all with an RNL last.
+
+        A statement holds, or fails, only by a margin of two standard errors over the seeds.
+        """
+        if self.poster_setting is None:
+            return []
         plain = next(row for row in self.rows if "rnl" not in row.layers)
         mixes = [row for row in self.rows if len(set(row.layers)) == 2]
-        best = max(mixes, key=lambda row: row.mean)
-        level = sum(row.mean >= plain.mean - SIMILAR_WITHIN for row in mixes)
-        last, elsewhere = (
-            max(row.mean for row in mixes if row.layers[-1] == kind) for kind in ("rnl", "fcl")
+        ends_in_rnl, ends_in_fcl = (
+            _best([row for row in mixes if row.layers[-1] == kind]) for kind in ("rnl", "fcl")
         )
-        better = best.mean - plain.mean > _noise(best, plain)
+        similar = f"A mix is within {SIMILAR_WITHIN} points of all-FCL, or above it"
         return [
-            f"A mix does about as well as all-FCL: {_verdict(level > 0)}. {level} of {len(mixes)} "
-            f"mixes are within {SIMILAR_WITHIN} points of it, or above it.",
-            f"A mix does better: {'holds' if better else 'not shown'}. The best, "
-            f"{'-'.join(best.layers).upper()}, is {best.mean - plain.mean:+.2f} points from all-FCL"
-            + (
-                f", and two standard errors are {_noise(best, plain):.2f}."
-                if len(self.seeds) > 1
-                else "; one seed gives no standard error."
-            ),
-            f"Especially with the RNL last: {_verdict(last > elsewhere)}. The best mix that ends "
-            f"in an RNL is {last - elsewhere:+.2f} points from the best that ends in an FCL.",
+            _verdict(similar, _best(mixes), plain, allowance=SIMILAR_WITHIN),
+            _verdict("A mix does better", _best(mixes), plain),
+            _verdict("The best mix has the RNL last", ends_in_rnl, ends_in_fcl),
         ]
 
     def record(self) -> dict[str, Any]:
@@ -127,7 +132,7 @@ def run_table(
     resolved = resolve_recipe(architectures[0], recipe, **changes)
     if not seeds or len(set(seeds)) < len(seeds):
         raise InputError(f"seeds must be one or more different numbers, not {list(seeds)}")
-    data = as_dataset(POSTER_DATA[model] if data is None else data)
+    data = as_dataset(architectures[0].usual_data if data is None else data)
     if data.task != "classification":
         raise InputError("the poster's tables are of accuracy: for regression, use train")
     if together is None:  # `vmap` would make a convolution a grouped one
@@ -180,12 +185,17 @@ def _test_accuracies(
     return found
 
 
-def _noise(a: Row, b: Row) -> float:
-    """Two standard errors of the difference between two rows' means."""
-    if a.sd is None or b.sd is None:
-        return math.inf
-    return 2 * math.hypot(a.sd, b.sd) / math.sqrt(len(a.accuracies))
+def _best(rows: list[Row]) -> Row:
+    return max(rows, key=lambda row: row.mean)
 
 
-def _verdict(holds: bool) -> str:
-    return "holds" if holds else "fails"
+def _verdict(statement: str, row: Row, rival: Row, allowance: float = 0) -> str:
+    """Whether `row`, with `allowance` points added, is above `rival`."""
+    lead = row.mean - rival.mean
+    evidence = f"{row.name} is {lead:+.2f} points from {rival.name}"
+    if row.sd is None or rival.sd is None:
+        return f"{statement}: not shown. {evidence}, and one seed gives no standard error."
+    noise = 2 * math.hypot(row.sd, rival.sd) / math.sqrt(len(row.accuracies))
+    margin = lead + allowance
+    verdict = "holds" if margin > noise else "fails" if margin < -noise else "not shown"
+    return f"{statement}: {verdict}. {evidence}, and two standard errors are {noise:.2f}."

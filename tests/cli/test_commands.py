@@ -67,7 +67,9 @@ def test_the_demo(tmp_path, capsys):
         for panel in json.loads((tmp_path / "figure1.json").read_text())["panels"]
     ]
     assert shares == pytest.approx([0.394, 0.397, 0.387, 0.093, 0.044, 0.010, 0, 0], abs=0.007)
-    assert f"{shares[0]:.1%}" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert f"{shares[0]:.1%}" in printed and "To try next" in printed
+    assert "Poster's" not in printed and "holds" not in printed
     assert (
         min(
             row["accuracies"][0]

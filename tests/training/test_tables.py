@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import chex
 import pytest
 
@@ -20,13 +22,21 @@ def table_of(rnl_first, rnl_last, data="mnist"):
     [
         (97, 99, ["holds", "holds", "holds"]),
         (98.1, 97, ["holds", "not shown", "fails"]),
-        (95, 96, ["fails", "not shown", "holds"]),
+        (95, 96, ["fails", "fails", "holds"]),
+        (97.7, 97.8, ["not shown", "not shown", "not shown"]),
     ],
 )
 def test_verdicts_follow_the_numbers(rnl_first, rnl_last, expected):
     assert [
         each.split(": ")[1].split(".")[0] for each in table_of(rnl_first, rnl_last).verdicts()
     ] == expected
+
+
+def test_one_seed_carries_no_verdict():
+    table = table_of(90, 99)
+    rows = tuple(row._replace(accuracies=row.accuracies[:1]) for row in table.rows)
+    verdicts = replace(table, rows=rows, seeds=(0,)).verdicts()
+    assert [": not shown." in each for each in verdicts] == [True] * 3
 
 
 def test_a_file_name_stays_text_in_every_format(tmp_path):
