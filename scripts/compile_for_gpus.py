@@ -2,7 +2,7 @@
 
 It needs the cuda extra. The figures are the compiler's, and no timings.
 
-JAX_PLATFORMS=cpu python scripts/compile_for_gpus.py [A WORD OF A STUDY'S NAME]
+JAX_PLATFORMS=cpu python scripts/compile_for_gpus.py [A WORD OF A PROGRAM'S NAME]
 """
 
 import math
@@ -18,9 +18,11 @@ import numpy as np
 from jax.experimental import topologies
 from jax.tree_util import Partial
 
-from r3jax import devices, montecarlo, report, tuning
+from r3jax import datasets, devices, montecarlo, report, tuning
 from r3jax.studies import Setting, limits
 from r3jax.studies.catalogue import Catalogue, stacked_values
+from r3jax.training import Architecture, named_recipe, steps
+from r3jax.training.preparation import OwnParts, prepare
 
 DESCRIPTION = """
 gpu_device_info {{
@@ -44,8 +46,10 @@ STUDIES = {
     "784 → 8 × 512": Setting(input_dim=784, widths=(512,) * 8),
     "Orthonormal": Setting(input_dim=256, widths=(256, 512, 1024), weights="orthonormal"),
     "Rademacher 256 → 256, 256": Setting(input_dim=256, widths=(256, 256), weights="rademacher"),
+    "Fixed 784 → 1024, 2048": Setting(input_dim=784, widths=(1024, 2048), fixed=True),
     "1,024 blocks of 32": Setting(input_dim=16, widths=(32,) * 1024),
 }
+IMAGES = {"mnist-mlp": (28, 28, 1), "mnist-cnn": (28, 28, 1), "cifar10-cnn": (32, 32, 3)}
 KERNEL = re.compile(r"= (.*?) (?:fusion|custom-call|copy)\(")
 
 
@@ -54,13 +58,14 @@ def compiled_for(gpu: str, function: Callable[..., Any], *arguments: Any) -> Any
     topology = topologies.get_topology_desc(
         "gpu", "cuda", target_config=description, topology="1x1x1"
     )
-    place = jax.NamedSharding(
-        jax.sharding.Mesh(topology.devices, "gpu"), jax.sharding.PartitionSpec()
-    )
+    mesh = jax.sharding.Mesh(topology.devices, devices.AXIS)
+    place = jax.NamedSharding(mesh, jax.sharding.PartitionSpec())
     shapes = jax.tree.map(
         lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=place), arguments
     )
-    return jax.jit(function).lower(*shapes).compile()
+    jax.clear_caches()  # a traced step holds its mesh
+    with patch.object(devices, "mesh", lambda: mesh):
+        return jax.jit(function).lower(*shapes).compile()
 
 
 def kernels_and_bytes(program: str) -> tuple[int, int]:
@@ -77,7 +82,7 @@ def kernels_and_bytes(program: str) -> tuple[int, int]:
     return len(results), sum(sizes)
 
 
-def row(name: str, gpu: str) -> dict[str, Any]:
+def study_row(name: str, gpu: str) -> dict[str, Any]:
     key, memory = jax.random.key(0), GPUS[gpu][FIELDS.index("memory")] * 3 // 4  # JAX's share
     plan = STUDIES[name].plan(key)
     catalogue = Catalogue.of(plan, None)
@@ -98,6 +103,31 @@ def row(name: str, gpu: str) -> dict[str, Any]:
     }
 
 
+def training_row(model: str, gpu: str) -> dict[str, Any]:
+    x, y = np.zeros((1280, *IMAGES[model]), np.uint8), np.arange(1280) % 10
+    data, recipe = datasets.from_arrays((x, y), (x, y)), named_recipe("tuned", model)
+    prepared = prepare(Architecture(model), data, recipe, 0, OwnParts())
+    state = steps.epoch_start(prepared.job, prepared.run.arrays, prepared.run.optimiser_state, 0)
+
+    def some_steps(state: steps.State, data: steps.EpochData) -> steps.State:
+        step = partial(steps.one_step, prepared.job, data=data)
+        return jax.lax.fori_loop(0, 8, lambda _, so_far: step(so_far), state)
+
+    program = compiled_for(gpu, some_steps, state, prepared.epoch_data(1))
+    kernels, written = kernels_and_bytes(text := program.as_text())
+    forms = ("Forward|BiasActivationForward", "BackwardInput", "BackwardFilter")
+    counts = (len(re.findall(rf'"__cudnn\$conv(?:{form})"', text)) for form in forms)
+    return {
+        "Training step": model,
+        "GPU": gpu,
+        "Kernels": kernels,
+        "Written (MiB)": f"{written / 2**20:,.0f}",
+        "Scratch (MiB)": f"{program.memory_analysis().temp_size_in_bytes / 2**20:,.0f}",
+        "cuDNN: forward, input, filter": ", ".join(map(str, counts)),
+    }
+
+
 with tuning.plain_jax():
-    names = [name for name in STUDIES if "".join(sys.argv[1:]) in name]
-    print(report.markdown([row(name, gpu) for name in names for gpu in GPUS]))
+    for row, programs in ((study_row, STUDIES), (training_row, IMAGES)):
+        if names := [name for name in programs if "".join(sys.argv[1:]) in name]:
+            print(report.markdown([row(name, gpu) for name in names for gpu in GPUS]), end="\n\n")

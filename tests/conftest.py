@@ -1,5 +1,6 @@
 import gzip
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from hypothesis import settings
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+jax.config.update("jax_numpy_rank_promotion", "raise")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -66,7 +68,7 @@ def start_python():
             environment |= {"no_proxy": "127.0.0.1"}
         started.extend(
             subprocess.Popen(
-                [sys.executable, *map(str, arguments)],
+                [sys.executable, "-X", "faulthandler", *map(str, arguments)],
                 env=environment | {"R3JAX_HOST_ID": str(host)},
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -82,11 +84,19 @@ def start_python():
         process.communicate()
 
 
+def output_of(process):
+    try:
+        return process.communicate(timeout=200)[0]
+    except subprocess.TimeoutExpired:
+        process.send_signal(signal.SIGABRT)  # so that faulthandler shows where it hangs
+        return process.communicate()[0]
+
+
 @pytest.fixture
 def run_python(start_python):
     def run(*arguments, **options):
         processes = start_python(*arguments, **options)
-        outputs = [process.communicate(timeout=300)[0] for process in processes]
+        outputs = [output_of(process) for process in processes]
         assert [process.returncode for process in processes] == [0] * len(processes), outputs
         return outputs[0]
 

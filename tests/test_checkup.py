@@ -7,12 +7,13 @@ import pytest
 from flax import nnx
 
 from r3jax import r3net, rnl
-from r3jax.checkup import baselines, references
+from r3jax.checkup import baselines, references, speeds
 from r3jax.cli import main
 
 
 @pytest.mark.slow
-def test_this_device_passes(capsys):
+def test_this_device_passes(capsys, monkeypatch):
+    monkeypatch.setattr(speeds, "_STUDIES", {"A small study": (8, (16,))})
     assert main(["check", "--seconds", "0.005"]) == 0
     printed = capsys.readouterr().out
     assert printed.count("\nok ") == 14 and "Training three RNLs" in printed

@@ -17,7 +17,8 @@ from jax.typing import ArrayLike
 from r3jax import devices, tuning
 from r3jax.draws import as_threefry, fold_in
 from r3jax.errors import InputError, whole_number
-from r3jax.montecarlo.summary import Binned, merge, summarise_last_axis
+from r3jax.montecarlo.pool import Pool, is_binned
+from r3jax.montecarlo.summary import Binned, merge
 
 # Maps one key to a pytree of arrays. As a `jax.tree_util.Partial`, its arrays are arguments of
 # the compiled program, and may change without a new compilation.
@@ -158,14 +159,17 @@ def _ranges(start: int, samples: int) -> np.ndarray:
 
 def _estimate(sampler: Partial, key: jax.Array, ranges: jax.Array, shape: _Shape) -> Any:
     if jax.device_count() == 1:
-        return _on_one_device(sampler, key, ranges[0], shape)
+        pool = _on_one_device(sampler, key, ranges[0], shape)
+    else:
+        pool = _on_all_devices(sampler, key, ranges, shape)
+    return pool.summaries(_binned_values.eval_shape(sampler, key))
 
-    def share(sampler: Partial, key: jax.Array, ranges: jax.Array) -> Any:
+
+def _on_all_devices(sampler: Partial, key: jax.Array, ranges: jax.Array, shape: _Shape) -> Pool:
+    def share(sampler: Partial, key: jax.Array, ranges: jax.Array) -> Pool:
         mine = _on_one_device(sampler, key, ranges[lax.axis_index(devices.AXIS)], shape)
-        everyone = lax.all_gather(mine, devices.AXIS)
-        return lax.scan(
-            lambda so_far, one: (merge(so_far, one), None), empty(sampler, key), everyone
-        )[0]
+        everyone, nothing = lax.all_gather(mine, devices.AXIS), Pool.of(_blank(sampler, key, 0))
+        return lax.scan(lambda so_far, one: (so_far.plus(one), None), nothing, everyone)[0]
 
     whole = PartitionSpec()
     sharded = jax.shard_map(
@@ -177,7 +181,7 @@ def _estimate(sampler: Partial, key: jax.Array, ranges: jax.Array, shape: _Shape
 _estimate_fixed = jax.jit(_estimate, static_argnums=3)
 
 
-def _on_one_device(sampler: Partial, key: jax.Array, span: jax.Array, shape: _Shape) -> Any:
+def _on_one_device(sampler: Partial, key: jax.Array, span: jax.Array, shape: _Shape) -> Pool:
     """`span` is the first index and the count, each as its high and its low word."""
     blocks, chunks, chunk_size = shape
     block_size = np.uint32(chunks * chunk_size)
@@ -202,11 +206,12 @@ def _on_one_device(sampler: Partial, key: jax.Array, span: jax.Array, shape: _Sh
         values = lax.fori_loop(0, needed, add_chunk, _blank(sampler, key, chunks * chunk_size))
         next_index = (high + (low + wanted < low), low + wanted)
         left = (left_high - (left_low < wanted), left_low - wanted)
-        return merge(so_far, _summarised(values)), next_index, left
+        return so_far.plus(Pool.of(values)), next_index, left
 
     first, count = map(tuple, span)
     steps = blocks or ((count[1] + block_size - 1) // block_size).astype(int)
-    return lax.fori_loop(0, steps, add_block, (empty(sampler, key), first, count))[0]
+    nothing = Pool.of(_blank(sampler, key, 0))
+    return lax.fori_loop(0, steps, add_block, (nothing, first, count))[0]
 
 
 def _write(at: jax.Array, wanted: jax.Array, values: jax.Array, new: jax.Array) -> jax.Array:
@@ -225,18 +230,11 @@ def _blank(sampler: Partial, key: jax.Array, count: int) -> Any:
 
 @jax.jit
 def _binned_values(sampler: Partial, key: jax.Array) -> Any:
-    return jax.tree.map(Binned.of, sampler(key), is_leaf=_is_binned)
-
-
-def _summarised(values: Any) -> Any:
-    return jax.tree.map(summarise_last_axis, values, is_leaf=_is_binned)
-
-
-def _is_binned(node: Any) -> bool:
-    return isinstance(node, Binned)
+    return jax.tree.map(Binned.of, sampler(key), is_leaf=is_binned)
 
 
 @jax.jit
 def empty(sampler: Partial, key: jax.Array) -> Any:
     """The summaries of no samples, which `merge` leaves others unchanged by."""
-    return _summarised(_blank(sampler, as_threefry(key), 0))
+    key = as_threefry(key)
+    return Pool.of(_blank(sampler, key, 0)).summaries(_binned_values.eval_shape(sampler, key))

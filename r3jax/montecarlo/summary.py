@@ -12,6 +12,7 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
+from r3jax import tuning
 from r3jax.errors import InputError, real_number, whole_number
 from r3jax.montecarlo.bins import SIGNED, YES_OR_NO, Bins
 
@@ -34,12 +35,27 @@ class Binned:
         values = jnp.asarray(values)
         return cls(values, YES_OR_NO if values.dtype == bool else SIGNED)
 
+    @property
+    def rows(self) -> jax.Array:
+        """[quantities, samples], for values whose last axis is the samples."""
+        *shape, samples = self.values.shape
+        rows = self.values.reshape(math.prod(shape), samples)
+        return rows.astype(jnp.promote_types(rows.dtype, jnp.float32))
+
+    def counts(self) -> "Sum | None":
+        """The histogram of each of those rows."""
+        return self.bins and Sum.of(self.bins.count(self.rows, self.rows < jnp.inf))
+
 
 class Sum(NamedTuple):
     """A total and its rounding error. In float32 it counts exactly up to 2⁴⁸."""
 
     high: jax.Array
     low: jax.Array
+
+    @classmethod
+    def of(cls, values: jax.Array) -> "Sum":
+        return cls(values, jnp.zeros_like(values))
 
     def plus(self, other: "Sum") -> "Sum":
         high = self.high + other.high
@@ -164,6 +180,10 @@ class Summary:
         index = index if isinstance(index, tuple) else (index,)
         return jax.tree.map(lambda a: a[(*index, *[slice(None)] * (a.ndim - self.min.ndim))], self)
 
+    def reshaped(self, shape: Sequence[int]) -> "Summary":
+        """The same quantities, as an array of another shape."""
+        return jax.tree.map(lambda a: a.reshape((*shape, *a.shape[self.min.ndim :])), self)
+
     def __repr__(self) -> str:
         def show(name: str) -> str:
             value = getattr(self, name)
@@ -181,34 +201,22 @@ class Summary:
 def summarise(values: ArrayLike | Binned) -> Summary:
     """Summarise `[samples, ...]` along its first axis."""
     given = Binned.of(values)
-    return summarise_last_axis(Binned(jnp.moveaxis(given.values, 0, -1), given.bins))
+    samples_last = Binned(jnp.moveaxis(given.values, 0, -1), given.bins)
+    return summarise_rows(samples_last).reshaped(given.values.shape[1:])
 
 
-def summarise_last_axis(given: Binned) -> Summary:
-    *shape, samples = given.values.shape
-    rows = given.values.reshape(math.prod(shape), samples)
-    rows = rows.astype(jnp.promote_types(rows.dtype, jnp.float32))
-    # Most blocks of samples are all finite, and need none of the masks.
-    is_plain = jnp.isfinite(rows.sum())
-    n, failed, total, squares, low, high = lax.cond(is_plain, _plain_sums, _masked_sums, rows)
-
-    def as_sum(array: jax.Array) -> Sum:
-        array = array.reshape((*shape, *array.shape[1:]))
-        return Sum(array, jnp.zeros_like(array))
-
-    return Summary(
-        n=as_sum(n),
-        total=as_sum(total),
-        squares=as_sum(squares),
-        failed=as_sum(failed),
-        min=low.reshape(shape),
-        max=high.reshape(shape),
-        counts=as_sum(given.bins.count(rows, rows < jnp.inf)) if given.bins else None,
-        bins=given.bins,
-    )
+def summarise_rows(given: Binned) -> Summary:
+    *sums, low, high = tuning.choose(given.rows, cpu=_sums_by_case, plain=_masked_sums)
+    n, failed, total, squares = map(Sum.of, sums)
+    return Summary(n, total, squares, failed, low, high, given.counts(), given.bins)
 
 
-def _plain_sums(rows: jax.Array) -> tuple[jax.Array, ...]:
+def _sums_by_case(rows: jax.Array) -> tuple[jax.Array, ...]:
+    """Most blocks of samples are all finite, and need none of the masks."""
+    return lax.cond(jnp.isfinite(rows.sum()), _unmasked_sums, _masked_sums, rows)
+
+
+def _unmasked_sums(rows: jax.Array) -> tuple[jax.Array, ...]:
     total = rows.sum(-1)
     n = jnp.full_like(total, rows.shape[-1])
     squares = jnp.square(rows - (total / jnp.maximum(n, 1))[:, None]).sum(-1)
@@ -236,7 +244,7 @@ def _merge(a: Summary, b: Summary) -> Summary:
     n = a.n.plus(b.n)
     gap = a.total.high / jnp.maximum(a.n.high, 1) - b.total.high / jnp.maximum(b.n.high, 1)
     between = gap**2 * (a.n.high / jnp.maximum(n.high, 1) * b.n.high)
-    squares = a.squares.plus(b.squares).plus(Sum(between, jnp.zeros_like(between)))
+    squares = a.squares.plus(b.squares).plus(Sum.of(between))
     low, high = jnp.minimum(a.min, b.min), jnp.maximum(a.max, b.max)
     counts = a.counts and b.counts and a.counts.plus(b.counts)
     total, failed = a.total.plus(b.total), a.failed.plus(b.failed)
@@ -282,5 +290,5 @@ def _quantile(summary: Summary, lefts: jax.Array, rights: jax.Array, p: jax.Arra
         return jnp.where((rising[-1] == 0) | (quantity.failed.high > 0), jnp.nan, value)
 
     shape = summary.min.shape
-    flat = jax.tree.map(lambda a: a.reshape(math.prod(shape), *a.shape[len(shape) :]), summary)
+    flat = summary.reshaped([math.prod(shape)])
     return lax.map(of_one, flat).reshape(shape + p.shape)

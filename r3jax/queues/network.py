@@ -41,9 +41,8 @@ class Network(NamedTuple):
         x = jnp.maximum(jnp.asarray(x, a.dtype), 0)
         c = jnp.maximum(x.max(-1, keepdims=True) / BUSIEST, 1)
         m, n = x.shape[-1], a.shape[-1]
-        w_plus, w_minus = (
-            c[..., None] * jnp.pad(jnp.asarray(w, a.dtype), [(m, 0), (0, n)]) for w in params[:2]
-        )
+        padded = (jnp.pad(jnp.asarray(w, a.dtype), [(m, 0), (0, n)]) for w in params[:2])
+        w_plus, w_minus = (c[..., None] * jax.lax.broadcast_to_rank(w, x.ndim + 1) for w in padded)
         outgoing = (w_plus + w_minus).sum(-2)[..., :m]
         # A faster input sends the same traffic, and a slow one would hold up a simulation.
         input_rate = jnp.maximum(outgoing, outgoing.mean(-1, keepdims=True))

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from r3jax import draws, tuning
 from r3jax.errors import InputError, one_of, real_number
@@ -122,8 +123,10 @@ class Rademacher(Family):
 
 def _in_one_sum(words: jax.Array, pair: jax.Array) -> jax.Array:
     """The products of `[2, words, 32]` values with the signs that `[words, n]` words hold."""
-    is_set = words[:, None] >> jnp.arange(32, dtype=jnp.uint32)[None, :, None] & 1 == 1
-    return jnp.stack([jnp.where(is_set, -x, x).sum((0, 1)) for x in pair[..., None]])
+    # Each of the pair has its own masks. A GPU's compiler would store signs that both share.
+    masks = jax.lax.optimization_barrier(np.tile(1 << np.arange(32, dtype=np.uint32), (2, 1)))
+    is_set = words[None, :, None, :] & masks[:, None, :, None] != 0
+    return jnp.where(is_set, -pair[..., None], pair[..., None]).sum((1, 2))
 
 
 def _bit_by_bit(words: jax.Array, pair: jax.Array) -> jax.Array:

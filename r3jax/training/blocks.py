@@ -154,6 +154,9 @@ class ConvStage(nnx.Module):
         convolve, max_pool = convolution.FOR_USE if self.deterministic else convolution.FOR_TRAINING
         x = x.astype(self.dtype or jnp.float32)
         x = nnx.relu(convolve(x, kernel(self.first_kernel), self.first_pad) + bias(self.first_bias))
+        if not self.second_pad:
+            # Pooling drops an odd last row. Were it computed, cuDNN could not take the gradient.
+            x = x[:, : x.shape[1] // 2 * 2, : x.shape[2] // 2 * 2]
         # Pooling commutes with the bias and the ReLU, and leaves them a quarter of the work.
         x = max_pool(convolve(x, kernel(self.second_kernel), self.second_pad))
         return self.dropout(nnx.relu(x + bias(self.second_bias)))

@@ -3,12 +3,12 @@
 Only r3jax augments the CIFAR-10 images. Given MNIST, it also times a whole command up to the
 poster's accuracy.
 
-python scripts/benchmarks/bench_training.py [mnist]
+python scripts/benchmarks/bench_training.py [--dtype bfloat16] [--mnist mnist]
 """
 
+import argparse
 import json
 import statistics
-import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -39,16 +39,16 @@ def operations(name: str, kind: str) -> int:
     return 2 * (2 * first + 3 * convolutions + dense * (2 if kind == "rnl" else 1))
 
 
-def compare(name: str, kind: str, peak: float) -> tuple[dict[str, Any], dict[str, Any]]:
+def compare(name: str, kind: str, dtype: str, peak: float) -> tuple[dict[str, Any], dict[str, Any]]:
     (shape, count, *_), rng = MODELS[name], np.random.default_rng(0)
     x, y = rng.random((count, *shape), np.float32), rng.integers(0, 10, count, np.int32)
-    recipe = named_recipe("paper", name, epochs=4)
+    recipe = named_recipe("paper", name, epochs=4, dtype=dtype)
     model = Architecture(name, [kind] * (3 if name == "mnist-mlp" else 2))
     run = train(model, ((x, y), (x[:1], y[:1])), recipe, progress=False)
     first, *later = (row["seconds"] for row in run.history)
     rates, predictors = {"r3jax": count / statistics.median(later)}, {"r3jax": run.predict}
     for peer_name, build in PEERS.items():
-        peer = build(name, kind, shape)
+        peer = build(name, kind, shape, dtype)
         rates[peer_name] = count / timed(partial(peer.epoch, x, y, recipe.batch_size), 2).warm
         predictors[peer_name] = peer.predict
     title = {"Model": f"{name}, all {kind.upper()}"}
@@ -79,11 +79,18 @@ def to_accuracy(name: str, mnist: str, rates: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-peak = matrix_rate()
-results = {(name, kind): compare(name, kind, peak) for name in MODELS for kind in ("rnl", "fcl")}
+parser = argparse.ArgumentParser()
+parser.add_argument("--dtype", default="float32", choices=("float32", "bfloat16"))
+parser.add_argument("--mnist")
+options, peak = parser.parse_args(), matrix_rate()
+results = {
+    (name, kind): compare(name, kind, options.dtype, peak)
+    for name in MODELS
+    for kind in ("rnl", "fcl")
+}
 training, prediction = zip(*results.values(), strict=True)
 show(f"Training: images a second. The matrix rate is {peak / 1e9:.0f} GFLOP/s.", training)
 show("Prediction: milliseconds for a batch of 1 and of 1024", prediction)
-if sys.argv[1:]:
-    rows = [to_accuracy(name, sys.argv[1], results[name, "rnl"][0]) for name in list(MODELS)[:2]]
+if options.mnist:
+    rows = [to_accuracy(name, options.mnist, results[name, "rnl"][0]) for name in list(MODELS)[:2]]
     show("Time to the poster's accuracy. The peer's is from its warm rate, with no start-up.", rows)

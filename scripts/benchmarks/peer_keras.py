@@ -28,7 +28,9 @@ class RNL(layers.Layer):
 
 
 class Peer:
-    def __init__(self, name: str, kind: str, shape: tuple[int, ...]) -> None:
+    def __init__(self, name: str, kind: str, shape: tuple[int, ...], dtype: str) -> None:
+        keras.config.set_dtype_policy("mixed_bfloat16" if dtype == "bfloat16" else dtype)
+
         def dense(units: int, dropout: float, activation: str | None = "relu") -> list[Any]:
             layer = RNL(units) if kind == "rnl" else layers.Dense(units, activation)
             return [layer, layers.Dropout(dropout)]

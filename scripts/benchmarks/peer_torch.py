@@ -18,7 +18,8 @@ class RNL(nn.Module):
 
 
 class Peer:
-    def __init__(self, name: str, kind: str, shape: tuple[int, ...]) -> None:
+    def __init__(self, name: str, kind: str, shape: tuple[int, ...], dtype: str) -> None:
+        self.autocast = torch.autocast(DEVICE, torch.bfloat16, enabled=dtype == "bfloat16")
         linear = RNL if kind == "rnl" else nn.Linear
 
         def hidden(inputs: int, units: int, dropout: float) -> list[nn.Module]:
@@ -51,7 +52,8 @@ class Peer:
         self.model.train()
         for rows in torch.randperm(len(x), device=DEVICE).split(batch_size):
             self.optimiser.zero_grad()
-            loss = nn.functional.cross_entropy(self.model(x[rows].permute(0, 3, 1, 2)), y[rows])
+            with self.autocast:
+                loss = nn.functional.cross_entropy(self.model(x[rows].permute(0, 3, 1, 2)), y[rows])
             loss.backward()
             self.optimiser.step()
             for w in self.rates:
@@ -63,4 +65,5 @@ class Peer:
         if self.model.training:
             self.model.eval()
         images = torch.from_numpy(x).to(DEVICE).permute(0, 3, 1, 2)
-        return self.model(images).argmax(-1).cpu().numpy()
+        with self.autocast:
+            return self.model(images).argmax(-1).cpu().numpy()

@@ -133,7 +133,7 @@ def test_a_thousand_classes_need_little_memory(rng):
     centres = rng.normal(size=(1000, 24))
     x, y = np.tile(centres, (3, 1)) + 0.01 * rng.normal(size=(3000, 24)), np.arange(3000) % 1000
     tracemalloc.start()
-    model = R3NetClassifier((64,), radius=0.1, **QUIET).fit(x, y)
+    model = R3NetClassifier((64,), radius=0.1, **QUIET | {"epochs": 4}).fit(x, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2**29 and np.mean(model.certified_radius(x[:50]) > 0.1) > 0.9

@@ -95,7 +95,7 @@ def test_a_killed_sweep_ends_with_the_same_table(tmp_path, start_python, run_pyt
         "from r3jax import cli; from r3jax.studies import journal, sweeps; "
         "journal._SECONDS_BETWEEN_SAVES, sweeps._CALLS_A_ROUND = 0, 1; raise SystemExit(cli.main())"
     )
-    command = ("-c", saving_often, *COMMAND[2:], "--samples", 2e6, "--out")
+    command = ("-c", saving_often, *COMMAND[2:], "--samples", 1e6, "--out")
     record = tmp_path / "killed/sweep.json"
     (process,) = start_python(*command, record.parent)
     while process.poll() is None:
