@@ -1,6 +1,8 @@
 """The `r3jax` command. A command's module, and JAX with it, loads only when that command runs."""
 
+import atexit
 import contextlib
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -60,6 +62,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(name: str, arguments: list[str], owns_the_process: bool) -> None:
+    if owns_the_process:
+        _collect_garbage_seldom()
     from r3jax import devices
     from r3jax.cli.cache import keep_compiled_programs
     from r3jax.cli.parsing import parse
@@ -72,6 +76,12 @@ def _run(name: str, arguments: list[str], owns_the_process: bool) -> None:
     # Every host runs the command, and one of them speaks.
     with contextlib.redirect_stdout(sys.stdout if devices.is_main_host() else io.StringIO()):
         command.run(options)
+
+
+def _collect_garbage_seldom() -> None:
+    """Imports make many lasting objects, and scanning them is a tenth of a short command."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
 
 
 def _fail(message: str, status: int) -> int:
