@@ -1,5 +1,6 @@
 """The Random Neural Layer of Hardy, Le Merrer, Rubino and Sericola (2017)."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -19,13 +20,20 @@ class Params(NamedTuple):
     m: ArrayLike  # [n] or a scalar: the service rates M
 
 
-def apply(params: Params, x: ArrayLike, precision: str | None = None) -> jax.Array:
+def apply(
+    params: Params,
+    x: ArrayLike,
+    precision: str | None = None,
+    *,
+    inner: Callable[..., jax.Array] = jnp.inner,
+) -> jax.Array:
     """A = W⁺x / (W⁻x + M), from `[..., m]` to `[..., n]`.
 
     The poster defines the layer for x ≥ 0. Here a negative input counts as 0, with gradient 0,
     since a queue has no negative arrival rate. A neuron whose denominator is 0, which needs
     M = 0, gives 0. A is not clipped: it is a probability only where it is below 1. On a GPU,
-    give `precision="highest"` to compare it with `queues.steady_state`.
+    give `precision="highest"` to compare it with `queues.steady_state`. `inner` takes both
+    products, and is called as `jnp.inner` is.
 
     >>> apply(Params(w_plus=[[1.0, 2.0]], w_minus=[[1.0, 0.0]], m=1.0), [1.0, 1.0]).tolist()
     [1.5]
@@ -39,7 +47,7 @@ def apply(params: Params, x: ArrayLike, precision: str | None = None) -> jax.Arr
     if x.shape[-1:] != w_plus.shape[1:]:
         raise InputError(f"x must have shape [..., {w_plus.shape[1]}], not {list(x.shape)}")
     x = jnp.where(x < 0, 0, x).astype(jnp.result_type(x, w_plus, float))
-    numerator = jnp.inner(x, w_plus, precision=precision)
-    denominator = jnp.inner(x, w_minus, precision=precision) + jnp.broadcast_to(m, numerator.shape)
+    numerator = inner(x, w_plus, precision=precision)
+    denominator = inner(x, w_minus, precision=precision) + jnp.broadcast_to(m, numerator.shape)
     idle = denominator == 0
     return jnp.where(idle, 0, numerator / jnp.where(idle, 1, denominator))

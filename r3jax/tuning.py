@@ -119,6 +119,11 @@ def seeds_gain_from_vmap() -> bool:
     return not is_on()
 
 
+def has_bfloat16_for_products_only() -> bool:
+    """A CPU does all else in float32, convolutions too, so more bfloat16 only adds conversions."""
+    return is_on()
+
+
 def is_slow_in_a_loop(program: Any) -> bool:
     """Inside a compiled loop, a CPU is many times slower at JAX's gradient of a convolution."""
     return is_on() and "conv_general_dilated" in str(program)

@@ -48,6 +48,7 @@ class RNL(nnx.Module):
 
     _precomputed: Any = None
     _observer: Any = None
+    inner: Any = staticmethod(jnp.inner)
 
     def __init__(
         self,
@@ -111,7 +112,7 @@ class RNL(nnx.Module):
             x = r3net.sign_split(as_vectors("x", x, self.in_features)).astype(self.dtype or float)
         if self._observer:
             jax.debug.callback(self._observer, params, x)
-        return rnl.apply(params, x)
+        return rnl.apply(params, x, inner=self.inner)
 
 
 class Dropout(nnx.Module):

@@ -8,13 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from flax import nnx
 
 from r3jax import devices, tuning
 from r3jax.draws import is_key
-from r3jax.training.blocks import ConvStage
+from r3jax.training.bfloat16 import compute_in_bfloat16
 from r3jax.training.images import Augmentation, as_float
-from r3jax.training.layers import RNL
 from r3jax.training.state import Arrays, Skeleton, modules_with, take_apart
 from r3jax.training.tasks import Measure, OfOutputs
 
@@ -53,10 +51,8 @@ class Job:
         model = self.skeleton.join(arrays)
         for layer in modules_with("rely_on_constraints", model):
             layer.rely_on_constraints()
-        if self.dtype != "float32":
-            model.set_attributes(
-                nnx.Linear, nnx.Conv, RNL, ConvStage, dtype=self.dtype, raise_if_not_found=False
-            )
+        if self.dtype == "bfloat16":
+            compute_in_bfloat16(model)
         return model
 
 
