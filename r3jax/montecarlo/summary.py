@@ -44,7 +44,7 @@ class Binned:
 
     def counts(self) -> "Sum | None":
         """The histogram of each of those rows."""
-        return self.bins and Sum.of(self.bins.count(self.rows, self.rows < jnp.inf))
+        return Sum.of(self.bins.count(self.rows, self.rows < jnp.inf)) if self.bins else None
 
 
 class Sum(NamedTuple):
