@@ -1,5 +1,7 @@
 """r3jax.study beside batched NumPy, batched PyTorch and plain jit(vmap), which draw whole matrices.
 
+On a GPU, NumPy is left out, and so are the peers' histograms.
+
 python scripts/benchmarks/bench_studies.py
 """
 
@@ -13,7 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import torch
-from timing import command_seconds, matrix_rate, show, timed
+from timing import ON_GPU, command_seconds, matrix_rate, show, timed
 
 import r3jax
 from r3jax import r3net
@@ -23,23 +25,25 @@ class Case(NamedTuple):
     input_dim: int
     widths: tuple[int, ...]
     weights: str
-    samples: int  # for r3jax
+    samples: int  # for r3jax on a CPU
     batches: tuple[int, ...]  # each peer takes its best
+    gpu_batch: int
     fixed: bool = False
     own_parts: bool = False  # |z| in place of the splitter, and the statistic y · Δy
 
 
+FIGURE_1 = Case(16, (32,), "gaussian", 5_000_000, (1024, 8192), 2**20)
 CASES = {
-    "Figure 1: 16 → 32": Case(16, (32,), "gaussian", 5_000_000, (1024, 8192)),
-    "The same, with abs and a statistic": Case(
-        16, (32,), "gaussian", 5_000_000, (1024, 8192), own_parts=True
+    "Figure 1: 16 → 32": FIGURE_1,
+    "The same, with abs and a statistic": FIGURE_1._replace(own_parts=True),
+    "784 → 8 × 512": Case(784, (512,) * 8, "gaussian", 60_000, (2, 8), 1024),
+    "Orthonormal 256 → 256, 512, 1024": Case(
+        256, (256, 512, 1024), "orthonormal", 150_000, (4,), 16
     ),
-    "784 → 8 × 512": Case(784, (512,) * 8, "gaussian", 60_000, (2, 8)),
-    "Orthonormal 256 → 256, 512, 1024": Case(256, (256, 512, 1024), "orthonormal", 150_000, (4,)),
-    "Rademacher 256 → 256, 256": Case(256, (256, 256), "rademacher", 80_000, (8, 64)),
-    "Fixed 784 → 1024, 2048": Case(784, (1024, 2048), "gaussian", 16_384, (512, 2048), True),
+    "Rademacher 256 → 256, 256": Case(256, (256, 256), "rademacher", 80_000, (8, 64), 4096),
+    "Fixed 784 → 1024, 2048": Case(784, (1024, 2048), "gaussian", 16_384, (512, 2048), 2**15, True),
 }
-SWEEP = Case(64, (128, 128), "gaussian", 100_000, (32, 256))
+SWEEP = Case(64, (128, 128), "gaussian", 100_000, (32, 256), 8192)
 
 
 def quantities(xp: Any, x: Any, others: Any, matrices: Any, own_parts: bool) -> Any:
@@ -77,7 +81,16 @@ def one_batch(
     return quantities(xp, x, x + sigmas[:, None] * noise, matrices, case.own_parts)
 
 
+@jax.jit
+def moments(values: jax.Array) -> Any:
+    return values.mean(0), values.var(0), values.min(0), values.max(0)
+
+
 def summary(values: Any) -> Any:
+    if isinstance(values, torch.Tensor) and values.is_cuda:
+        return torch.stack([*torch.var_mean(values, 0), *values.aminmax(dim=0)]).cpu()
+    if ON_GPU:
+        return moments(values)
     columns = np.asarray(values).reshape(len(values), -1).T
     counts = [np.bincount((each * 128).astype(int).clip(0, 1023)) for each in columns]
     return columns.mean(1), columns.var(1), columns.min(1), columns.max(1), counts
@@ -115,7 +128,7 @@ def peers(case: Case, batch: int, sigmas: np.ndarray) -> dict[str, Callable[[], 
 
     numpy_draws = partial(rng.standard_normal, dtype=np.float32), numpy_coins
     torch_draws = torch.randn, partial(torch.randint, 0, 2, dtype=torch.float32)
-    tensors = torch.from_numpy(sigmas), list(map(torch.from_numpy, fixed))
+    tensors = torch.tensor(sigmas), list(map(torch.tensor, fixed))
     vmapped = jax.jit(jax.vmap(jax_sample, (None, 0)))
     return {
         "NumPy": partial(one_batch, np, *numpy_draws, case, (batch,), sigmas, [*map(_Flat, fixed)]),
@@ -126,25 +139,28 @@ def peers(case: Case, batch: int, sigmas: np.ndarray) -> dict[str, Callable[[], 
 
 def peer_rates(case: Case, sigmas: Any = (0.25,)) -> dict[str, float]:
     rates: dict[str, float] = {}
-    for batch in case.batches:
+    for batch in [case.gpu_batch] if ON_GPU else case.batches:
         for name, run in peers(case, batch, np.array(sigmas, np.float32)).items():
+            if ON_GPU and name == "NumPy":
+                continue
             warm = timed(lambda run=run: summary(run()), 0.4).warm
             rates[name] = max(rates.get(name, 0), len(sigmas) * batch / warm)
     return rates
 
 
 def study_row(name: str, case: Case) -> dict[str, Any]:
-    key, setting = jax.random.key(0), case._asdict()
-    del setting["batches"], setting["own_parts"]
+    key, samples = jax.random.key(0), case.samples * (100 if ON_GPU else 1)
+    setting = {"input_dim": case.input_dim, "widths": case.widths, "weights": case.weights}
     if case.own_parts:
         setting |= {"activation": "abs", "statistics": {"dot": lambda p: p.y @ p.dy}}
     if case.fixed:
-        setting = {"network": r3net.init(key, *case[:2]), "samples": case.samples}
-    ours, theirs = timed(partial(r3jax.study, key, sigma=0.25, **setting), 2), peer_rates(case)
-    rate = case.samples / ours.warm
+        setting = {"network": r3net.init(key, *case[:2])}
+    ours = timed(partial(r3jax.study, key, sigma=0.25, samples=samples, **setting), 2)
+    rate, theirs = samples / ours.warm, peer_rates(case)
     if case.fixed:
         operations = 4 * sum(w.size for w in setting["network"]) * rate
-        print(f"{name}: {operations / (peak := matrix_rate()):.0%} of {peak / 1e9:.0f} GFLOP/s")
+        with jax.default_matmul_precision("highest"):  # as in a study
+            print(f"{name}: {operations / (peak := matrix_rate()):.0%} of {peak / 1e9:.0f} GFLOP/s")
     ratio = {"Ratio": rate / max(theirs.values()), "Compile (s)": ours.first - ours.warm}
     return {"Setting": name, "r3jax": rate, **theirs, **ratio}
 
@@ -162,5 +178,6 @@ def sweep_rows() -> list[dict[str, Any]]:
 
 
 if __name__ == "__main__":
+    torch.set_default_device("cuda" if ON_GPU else "cpu")
     show("Samples a second", [study_row(*each) for each in CASES.items()])
     show("32 σ × 10⁵ samples at 64 → 128, 128. Peers: from their warm rate.", sweep_rows())

@@ -17,12 +17,13 @@ from typing import Any
 import numpy as np
 import peer_keras
 import peer_torch
-from timing import command_seconds, matrix_rate, show, timed
+from timing import ON_GPU, command_seconds, matrix_rate, show, timed
 
 from r3jax.training import Architecture, named_recipe, train
 from r3jax.training.tables import POSTER
 
 PEERS = {"Keras": peer_keras.Peer, "PyTorch": peer_torch.Peer}
+PEERS |= {"PyTorch, CUDA graph": peer_torch.GraphedPeer} if ON_GPU else {}
 # The shape of an image, the images timed, and the multiplications for one image: in the first
 # layer, which needs no gradient for its input, in the other convolutions, and in the dense layers.
 MODELS = {
@@ -41,6 +42,7 @@ def operations(name: str, kind: str) -> int:
 
 def compare(name: str, kind: str, dtype: str, peak: float) -> tuple[dict[str, Any], dict[str, Any]]:
     (shape, count, *_), rng = MODELS[name], np.random.default_rng(0)
+    count = min(20 * count, 60_000) if ON_GPU else count
     x, y = rng.random((count, *shape), np.float32), rng.integers(0, 10, count, np.int32)
     recipe = named_recipe("paper", name, epochs=4, dtype=dtype)
     model = Architecture(name, [kind] * (3 if name == "mnist-mlp" else 2))
@@ -50,7 +52,7 @@ def compare(name: str, kind: str, dtype: str, peak: float) -> tuple[dict[str, An
     for peer_name, build in PEERS.items():
         peer = build(name, kind, shape, dtype)
         rates[peer_name] = count / timed(partial(peer.epoch, x, y, recipe.batch_size), 2).warm
-        predictors[peer_name] = peer.predict
+        predictors[peer_name.partition(",")[0]] = peer.predict
     title = {"Model": f"{name}, all {kind.upper()}"}
     share = f"{rates['r3jax'] * operations(name, kind) / peak:.0%}"
     milliseconds = {

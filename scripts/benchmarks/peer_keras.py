@@ -53,7 +53,7 @@ class Peer:
                 *dense(128, 0.5),
                 *dense(10, 0, None),
             ]
-            optimiser = keras.optimizers.Adadelta(1.0)
+            optimiser = keras.optimizers.Adadelta(1.0, epsilon=1e-8)
         else:
             body = [*stage(32, 32, "same"), *stage(64, 64, "same"), layers.Flatten()]
             body += [*dense(512, 0.5), *dense(10, 0, None)]

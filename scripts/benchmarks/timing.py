@@ -1,5 +1,6 @@
 """Clocks and tables for the benchmarks."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -11,6 +12,9 @@ import jax
 import numpy as np
 
 from r3jax import report
+
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the peers need the GPU too
+ON_GPU = jax.default_backend() == "gpu"
 
 
 class Timing(NamedTuple):
@@ -40,8 +44,10 @@ def command_seconds(*arguments: Any) -> float:
 
 def matrix_rate() -> float:
     """Float32 operations a second in a large product, by the quicker of NumPy and JAX."""
-    matrices = (a := np.ones((2048, 2048), np.float32)), jax.device_put(a)
-    return 2 * 2048**3 / min(timed(lambda m=m: m @ m, 0.4).warm for m in matrices)
+    size = 8192 if ON_GPU else 2048
+    a = np.random.default_rng(0).random((size, size), np.float32)
+    matrices = [jax.device_put(a)] if ON_GPU else [a, jax.device_put(a)]
+    return 2 * size**3 / min(timed(lambda m=m: m @ m, 0.4).warm for m in matrices)
 
 
 def show(title: str, rows: Iterable[dict[str, Any]]) -> None:
