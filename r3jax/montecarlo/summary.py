@@ -1,8 +1,9 @@
 """Summaries of samples: fixed in size, and the same however the samples were grouped."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -251,44 +252,61 @@ def _merge(a: Summary, b: Summary) -> Summary:
     return Summary(n, total, squares, failed, low, high, counts, b.bins if counts else None)
 
 
-@jax.jit
-def _moments(summary: Summary) -> tuple[jax.Array, jax.Array, jax.Array, jax.Array]:
+def _in_numpy_or_jax(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Give `function` its array module. A summary on the host then waits for no compilation."""
+    compiled = jax.jit(partial(function, jnp))
+
+    def call(*arguments: Any) -> Any:
+        if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(arguments)):
+            return compiled(*arguments)
+        with np.errstate(all="ignore"):
+            return function(np, *arguments)
+
+    return call
+
+
+@_in_numpy_or_jax
+def _moments(xp: Any, summary: Summary) -> tuple[jax.Array, jax.Array, jax.Array, jax.Array]:
     """The mean, the standard deviation, the standard error, and whether they are resolved."""
     n, squares = summary.n.high, summary.squares.high
     mean = summary.total.high / n
     # Rounding may carry the mean of equal values past them.
-    mean += lax.stop_gradient(jnp.clip(mean, summary.min, summary.max) - mean)
-    is_bounded = summary.min > -jnp.inf
-    sd = jnp.where((n > 1) & is_bounded, jnp.sqrt(squares / jnp.maximum(n - 1, 1)), jnp.inf)
-    mean = jnp.where(is_bounded, mean, -jnp.inf)
-    mean, sd = (jnp.where(summary.failed.high > 0, jnp.nan, each) for each in (mean, sd))
+    overshoot = mean - xp.clip(mean, summary.min, summary.max)
+    mean -= overshoot if xp is np else lax.stop_gradient(overshoot)
+    is_bounded = summary.min > -xp.inf
+    sd = xp.where((n > 1) & is_bounded, xp.sqrt(squares / xp.maximum(n - 1, 1)), xp.inf)
+    mean = xp.where(is_bounded, mean, -xp.inf)
+    mean, sd = (xp.where(summary.failed.high > 0, xp.nan, each) for each in (mean, sd))
 
-    farthest = jnp.maximum(summary.max - mean, mean - summary.min)
+    farthest = xp.maximum(summary.max - mean, mean - summary.min)
     is_dominated = farthest**2 > _DOMINANT_SHARE * squares
-    is_dominated &= farthest > _NOTICEABLE_SHARE * n * jnp.abs(mean)
-    is_tiny = jnp.maximum(summary.max, -summary.min) < jnp.finfo(mean.dtype).tiny ** 0.4
-    resolved = jnp.isfinite(sd) & ((summary.bins == YES_OR_NO) | ~(is_dominated | is_tiny))
-    return mean, sd, sd / jnp.sqrt(n), resolved
+    is_dominated &= farthest > _NOTICEABLE_SHARE * n * xp.abs(mean)
+    is_tiny = xp.maximum(summary.max, -summary.min) < xp.finfo(mean.dtype).tiny ** 0.4
+    resolved = xp.isfinite(sd) & ((summary.bins == YES_OR_NO) | ~(is_dominated | is_tiny))
+    return mean, sd, sd / xp.sqrt(n), resolved
 
 
-@jax.jit
-def _quantile(summary: Summary, lefts: jax.Array, rights: jax.Array, p: jax.Array) -> jax.Array:
+@_in_numpy_or_jax
+def _quantile(
+    xp: Any, summary: Summary, lefts: jax.Array, rights: jax.Array, p: jax.Array
+) -> jax.Array:
     def of_one(quantity: Summary) -> jax.Array:
         assert quantity.counts is not None
         shares, counts, last = p.ravel(), quantity.counts.high, len(lefts) - 1
         # Counted from the nearer end, so that a far tail is not lost in a total of 10⁹.
         upper = shares > 0.5
-        rising, falling = jnp.cumsum(counts), jnp.cumsum(counts[::-1])
-        rank = jnp.where(upper, 1 - shares, shares) * rising[-1]
-        from_top = last - jnp.searchsorted(falling, rank, side="right")
-        at = jnp.where(upper, from_top, jnp.searchsorted(rising, jnp.maximum(rank, 1e-9)))
-        under = jnp.where(upper, falling[last - at] - rank, rank - rising[at] + counts[at])
-        left, right = jnp.maximum(lefts[at], quantity.min), jnp.minimum(rights[at], quantity.max)
-        between = left + (right - left) * jnp.clip(under / counts[at], 0, 1)
-        value = jnp.where(left < right, between, left)
-        value = jnp.where(shares == 0, quantity.min, jnp.where(shares == 1, quantity.max, value))
-        return jnp.where((rising[-1] == 0) | (quantity.failed.high > 0), jnp.nan, value)
+        rising, falling = xp.cumsum(counts), xp.cumsum(counts[::-1])
+        rank = xp.where(upper, 1 - shares, shares) * rising[-1]
+        from_top = last - xp.searchsorted(falling, rank, side="right")
+        at = xp.where(upper, from_top, xp.searchsorted(rising, xp.maximum(rank, 1e-9)))
+        under = xp.where(upper, falling[last - at] - rank, rank - rising[at] + counts[at])
+        left, right = xp.maximum(lefts[at], quantity.min), xp.minimum(rights[at], quantity.max)
+        between = left + (right - left) * xp.clip(under / counts[at], 0, 1)
+        value = xp.where(left < right, between, left)
+        value = xp.where(shares == 0, quantity.min, xp.where(shares == 1, quantity.max, value))
+        return xp.where((rising[-1] == 0) | (quantity.failed.high > 0), xp.nan, value)
 
     shape = summary.min.shape
     flat = summary.reshaped([math.prod(shape)])
-    return lax.map(of_one, flat).reshape(shape + p.shape)
+    rows = [of_one(flat[at]) for at in range(len(flat.min))] if xp is np else lax.map(of_one, flat)
+    return xp.asarray(rows, summary.min.dtype).reshape(shape + p.shape)

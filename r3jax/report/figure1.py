@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib import colormaps
+from matplotlib import colormaps, rcParams
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.figure import Figure
 
@@ -21,8 +21,7 @@ def plot_figure1(clouds: Sequence["Cloud"]) -> Figure:
     readings, widths = (
         list(dict.fromkeys(getattr(c, name) for c in clouds)) for name in ("reading", "width")
     )
-    size = (3.1 * len(readings) + 0.9, 2.5 * len(widths) + 0.5)
-    figure, panels = new_figure(len(widths), len(readings), size, sharex=True, sharey=True)
+    figure, panels, colour_bar = _laid_out(len(widths), len(readings))
     grid = panels.reshape(len(widths), len(readings))
     ends, counts = np.array([0, _RIGHT]), [_counts(cloud) for cloud in clouds]
     scale = LogNorm(1, max(2, *(each.max() for each in counts)))
@@ -63,24 +62,32 @@ def plot_figure1(clouds: Sequence["Cloud"]) -> Figure:
                 color="0.4",
             )
     for panel, reading in zip(grid[0], readings, strict=True):
-        panel.set_title(reading, fontsize=11)
+        panel.set_title(reading, fontsize=11, y=1)
     for panel in grid[-1]:
-        panel.set(
-            xlabel=r"input distance $\Vert q_1 - q_2\Vert^2$", xlim=(0, _RIGHT), ylim=(0, _TOP)
-        )
+        panel.set_xlabel(r"input distance $\Vert q_1 - q_2\Vert^2$")
+        panel.set(xlim=(0, _RIGHT), ylim=(0, _TOP), xticks=range(_RIGHT + 1))
     for panel in grid[:, 0]:
         panel.set_ylabel(r"output distance $\Vert y_1 - y_2\Vert^2$")
-    figure.colorbar(
-        density, ax=panels, shrink=0.5, label=f"pairs in a cell, of {len(clouds[0].before):,}"
-    )
+    figure.colorbar(density, colour_bar, label=f"pairs in a cell, of {len(clouds[0].before):,}")
     figure.legend(
         [line, fit],
         ["output = input", "least-squares fit"],
-        loc="outside lower center",
+        loc="lower center",
         ncols=2,
         frameon=False,
     )
     return figure
+
+
+def _laid_out(rows: int, columns: int) -> tuple[Figure, Any, Any]:
+    """The figure, its panels and a colour bar. An automatic layout takes a sixth of the command."""
+    line = rcParams["font.size"] / 72  # inches
+    left, right, bottom, top = 4 * line, 7.5 * line, 6.5 * line, 2.5 * line
+    width, height = left + 2.9 * columns + right, bottom + 2.3 * rows + top
+    figure, panels = new_figure(rows, columns, (width, height), None, sharex=True, sharey=True)
+    edges = left / width, bottom / height, 1 - right / width, 1 - top / height
+    figure.subplots_adjust(*edges, wspace=0.1, hspace=0.1)
+    return figure, panels, figure.add_axes((1 - 6 * line / width, 0.3, 1.3 * line / width, 0.45))
 
 
 def _counts(cloud: "Cloud") -> np.ndarray:

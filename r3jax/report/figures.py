@@ -29,10 +29,10 @@ class _ShownInNotebooks(Figure):
 
 
 def new_figure(
-    rows: int, columns: int, size: tuple[float, float], **sharing: Any
+    rows: int, columns: int, size: tuple[float, float], layout: Any = "constrained", **sharing: Any
 ) -> tuple[Figure, Any]:
     """A figure of `size` inches, and its axes as a flat array."""
-    figure = _ShownInNotebooks(figsize=size, layout="constrained")
+    figure = _ShownInNotebooks(figsize=size, layout=layout)
     panels = figure.subplots(rows, columns, squeeze=False, **sharing).ravel()
     for panel in panels:
         panel.spines[["top", "right"]].set_visible(False)

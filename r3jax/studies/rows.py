@@ -1,7 +1,6 @@
 """A sweep's result: a tidy table with one row for each point, layer and quantity."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -58,8 +57,7 @@ def rows_of(
 ) -> Iterator[list[Row]]:
     """The rows of the point of each depth. Layers count from 1; a function's only layer is 0."""
     catalogue = result.catalogue
-    with ThreadPoolExecutor() as pool:  # each stack has a program of its own to compile
-        stacks = list(pool.map(_cells, jax.device_get(result.stacks)))
+    stacks = [_cells(stack) for stack in jax.device_get(result.stacks)]
 
     def row(name: str, layer: int, column: int) -> Row:
         stack, place = catalogue.places[name, column]

@@ -1,3 +1,5 @@
+from operator import attrgetter
+
 import jax
 import numpy as np
 import pytest
@@ -30,6 +32,19 @@ def test_merged_summaries_match_numpy(seed, decade, spread, negative):
     counts, edges = summary.histogram(20)
     np.testing.assert_array_equal(counts, np.histogram(known, edges)[0])
     assert len(counts) <= 20
+
+
+def test_a_summary_on_the_host_gives_the_same_figures_in_numpy(rng):
+    values = rng.standard_normal((500, 5)).astype("f4")
+    values[0, 1:3], values[:, 3], values[1:, 4] = (np.inf, -np.inf), np.nan, np.nan
+    on_device = summarise(values)
+    for figure in (
+        *map(attrgetter, ("mean", "sd", "stderr", "resolved")),
+        lambda s: s.quantile([0, 0.3, 0.9]),
+    ):
+        found = figure(jax.device_get(on_device))
+        assert isinstance(found, np.ndarray)
+        np.testing.assert_allclose(found, figure(on_device), rtol=1e-6)
 
 
 def test_equal_samples_have_no_error():
