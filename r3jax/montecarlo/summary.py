@@ -299,6 +299,7 @@ def _quantile(
         rank = xp.where(upper, 1 - shares, shares) * rising[-1]
         from_top = last - xp.searchsorted(falling, rank, side="right")
         at = xp.where(upper, from_top, xp.searchsorted(rising, xp.maximum(rank, 1e-9)))
+        at = xp.clip(at, 0, last)  # without samples, the search runs past the end
         under = xp.where(upper, falling[last - at] - rank, rank - rising[at] + counts[at])
         left, right = xp.maximum(lefts[at], quantity.min), xp.minimum(rights[at], quantity.max)
         between = left + (right - left) * xp.clip(under / counts[at], 0, 1)
