@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 from tyro.conf import Positional
 
-from r3jax import queues, report, storage
+from r3jax import queues, storage
+from r3jax.cli.imports import importing_meanwhile
 from r3jax.cli.parsing import Count, FileOptions, Maybe, Seed, key_of
 from r3jax.errors import InputError, whole_number
 
@@ -58,8 +59,13 @@ def run(options: Options) -> None:
     identity = settings | {"seed": options.seed, "network": rates}
     neuron = whole_number("neuron", options.neuron, -len(exact.q), len(exact.q) - 1) % len(exact.q)
     with storage.claim(options.out, "queue", identity) as folder:
-        simulated = queues.simulate(key, network, **settings)
-        _print_comparison(exact, simulated, first)
+        with importing_meanwhile("r3jax.report"):
+            simulated = queues.simulate(key, network, **settings)
+        from r3jax import report
+
+        rows = report.queue_rows(exact, simulated)[first:]
+        print(report.markdown(rows[-_MOST_ROWS:]))
+        _print_verdict(exact, simulated, first)
         firing_rate = float(exact.throughput[neuron])
         shown = min(simulated.duration, _FIRINGS_SHOWN / firing_rate if firing_rate else np.inf)
         path = queues.trajectory(key, network, shown, [neuron])
@@ -70,12 +76,10 @@ def run(options: Options) -> None:
     print(f"Wrote {options.out / 'queue.png'}, with the numbers beside it.")
 
 
-def _print_comparison(exact: queues.SteadyState, simulated: queues.Simulation, first: int) -> None:
-    rows = report.queue_rows(exact, simulated)[first:]
-    print(report.markdown(rows[-_MOST_ROWS:]))
+def _print_verdict(exact: queues.SteadyState, simulated: queues.Simulation, first: int) -> None:
     errors = simulated.q.errors_from(exact.q)[first:]
     print(
-        f"\n{simulated.events:,} events. Over {len(rows):,} neurons, the simulated q is at most "
+        f"\n{simulated.events:,} events. Over {len(errors):,} neurons, the simulated q is at most "
         f"{np.abs(errors).max():.1f} standard errors from the exact one."
     )
     if not exact.stable:
