@@ -21,7 +21,7 @@ Maybe = Annotated[T | None, tyro.conf.arg(help_behavior_hint="")]
 Several = Annotated[tuple[T, ...], tyro.conf.arg(help_behavior_hint="")]
 
 
-def parse(options: type[T], program: str, arguments: list[str]) -> T:
+def parse[Options](options: type[Options], program: str, arguments: list[str]) -> Options:
     """Parse with tyro, whose boxed error becomes one line."""
     config = (tyro.conf.OmitArgPrefixes, tyro.conf.DisallowNone)
     try:

@@ -5,7 +5,7 @@ with gradient 0: the limit of contraction and kappa as a pair closes in. A study
 pairs out.
 """
 
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,10 +14,8 @@ from jax.typing import ArrayLike
 from r3jax.r3net.activations import Activation, SignSplit
 from r3jax.r3net.vectors import as_pair, as_vectors, divide, scale_of, squared_norm
 
-T = TypeVar("T")
 
-
-class Quantities(NamedTuple, Generic[T]):
+class Quantities[T](NamedTuple):
     """One value, array or summary of each quantity."""
 
     distortion: T  # ‖Δz‖² / ‖Δq‖²
