@@ -115,3 +115,15 @@ def test_greek_letters_print_in_any_encoding(encoding, monkeypatch):
     monkeypatch.setattr("r3jax.cli.claims.check_claims", lambda *_: [claim])
     assert main(["claims"]) == 0
     assert rb"\u03c3 and \u03ba" in written.getvalue()
+
+
+@pytest.mark.slow
+def test_a_command_keeps_its_programs_and_works_without_the_folder(
+    run_python, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    run_python("-m", "r3jax", "queue", "--out", tmp_path / "first")
+    assert list((tmp_path / "r3jax/compiled").glob("jit_*"))
+    (tmp_path / "a file").touch()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "a file"))
+    assert "Wrote" in run_python("-m", "r3jax", "queue", "--out", tmp_path / "second")
