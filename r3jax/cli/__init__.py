@@ -40,14 +40,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a file on Windows cannot hold σ or κ
         sys.stdout.reconfigure(errors="backslashreplace")
     name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    if name in ("-h", "--help", "--version"):
-        print(r3jax.__version__ if name == "--version" else _HELP)
-        return 0
+    owns_the_process = arguments is None
     try:
-        _run(one_of("command", name, COMMANDS), rest, owns_the_process=arguments is None)
+        if name in ("-h", "--help", "--version"):
+            print(r3jax.__version__ if name == "--version" else _HELP)
+        else:
+            _run(one_of("command", name, COMMANDS), rest, owns_the_process)
+        sys.stdout.flush()
     except (InputError, FloatingPointError) as error:
         return _fail(first_line(error), 2 if isinstance(error, InputError) else 1)
     except BrokenPipeError:
+        if owns_the_process:  # or Python would flush again at exit, and print a trace
+            with contextlib.suppress(BrokenPipeError):
+                sys.stdout.close()
         return 141
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)

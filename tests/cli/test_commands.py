@@ -1,6 +1,9 @@
 import io
 import json
+import os
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -18,6 +21,21 @@ def test_every_help_has_an_example(command, capsys):
 def test_the_top_help_loads_no_jax(run_python):
     code = "import sys, r3jax.cli; r3jax.cli.main(['--help']); print('jax' in sys.modules)"
     assert run_python("-c", code).split()[-1] == "False"
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_reader_that_has_left_gets_no_trace(unbuffered):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "w") as pipe:
+        ended = subprocess.run(
+            [sys.executable, "-m", "r3jax", "--help"],
+            env=os.environ | {"PYTHONUNBUFFERED": unbuffered},
+            stdout=pipe,
+            stderr=subprocess.PIPE,
+            check=False,
+        )
+    assert (ended.returncode, ended.stderr) == (141, b"")
 
 
 @pytest.mark.parametrize(
