@@ -21,6 +21,13 @@ def own_cache_folder(tmp_path_factory):
 
 
 @pytest.fixture
+def full_precision():
+    """Products in all of float32, where a GPU would by default keep 10 bits of each factor."""
+    with jax.default_matmul_precision("highest"):
+        yield
+
+
+@pytest.fixture
 def key():
     return jax.random.key(0)
 

@@ -51,7 +51,8 @@ def write_epoch(folder: storage.Folder, run: "Trained") -> None:
 
 
 def write_metrics(folder: storage.Folder, run: "Trained") -> None:
-    folder.write("metrics.csv", storage.write_csv, run.history)
+    rows = [{name: row[name] for name in sorted(row, key=_column_rank)} for row in run.history]
+    folder.write("metrics.csv", storage.write_csv, rows)
 
 
 def write_result(folder: storage.Folder, run: "Trained", **more: Any) -> None:
@@ -117,8 +118,14 @@ def read_callbacks_due(path: Path) -> int | None:
     return storage.read_json(progress, "progress")["callbacks_due"] if progress.exists() else None
 
 
+def _column_rank(name: str) -> tuple[int, bool, str]:
+    """A checkpoint keeps no order of columns, so it comes from the names: each loss first."""
+    group, _, measure = name.partition("_")
+    return _COLUMN_ORDER.index(group), measure != "loss", measure
+
+
 def _rows(columns: dict[str, np.ndarray]) -> list[dict[str, Any]]:
-    names = sorted(columns, key=lambda name: (_COLUMN_ORDER.index(name.split("_")[0]), name))
+    names = sorted(columns, key=_column_rank)
     cells = zip(*(columns[name].tolist() for name in names), strict=True)
     return [dict(zip(names, row, strict=True)) for row in cells]
 

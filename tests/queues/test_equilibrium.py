@@ -137,7 +137,7 @@ def test_errors_name_the_neuron(change, message):
         steady_state(RIVALS._replace(**change))
 
 
-def test_an_rnl_is_its_network_and_rescaling_keeps_predictions(rng):
+def test_an_rnl_is_its_network_and_rescaling_keeps_predictions(rng, full_precision):
     layers = [rnl.Params(*rng.random((2, n, m)) * [[[4]], [[1]]], 1.0) for m, n in [(5, 6), (6, 3)]]
     x = 3 * rng.random((20, 5))
     hidden = rnl.apply(layers[0], x)

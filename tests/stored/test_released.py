@@ -69,7 +69,7 @@ def assert_same_outputs(run, name, expected, tolerance):
 
 
 @each_stored("runs")
-def test_a_run_opens(name, expected):
+def test_a_run_opens(name, expected, full_precision):
     run = load(name, Own(5) if "own" in name else None)
     assert run.history == expected["history"]
     assert_same_outputs(run, name, expected, 1e-4)

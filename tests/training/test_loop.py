@@ -71,6 +71,9 @@ def test_a_paused_run_resumes_to_the_same_weights(finished, digits, tmp_path, mo
     chex.assert_trees_all_equal(
         train(SMALL, digits, out="relative", **QUICK).arrays, finished[0].arrays
     )
+    for folder in (tmp_path / "relative", finished[1]):
+        header = (folder / "metrics.csv").read_text().splitlines()[0]
+        assert header == "epoch,loss,training_accuracy,test_loss,test_accuracy,seconds"
 
 
 def test_a_folder_with_another_run_is_left_alone(finished, digits):
@@ -168,6 +171,7 @@ def test_negative_arrays_are_refused_by_the_poster_s_rnl_but_a_file_is_rescaled(
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="the killed run is on a CPU")
 def test_a_run_killed_during_a_save_ends_with_the_same_weights(
     finished, tmp_path, start_python, run_python
 ):
@@ -183,7 +187,7 @@ def test_a_run_killed_during_a_save_ends_with_the_same_weights(
 
 @pytest.mark.slow
 @pytest.mark.parametrize("machines", [{"devices": 4}, {"hosts": 2}])
-def test_devices_and_hosts_match_one_device(digits, tmp_path, run_python, machines):
+def test_devices_and_hosts_match_one_device(digits, tmp_path, run_python, machines, full_precision):
     # SGD, since Adam turns the rounding of a gradient near 0 into a whole step.
     options = "--optimiser sgd --learning-rate 1e-4 --stop-after 3 --out"
     run_python(*COMMAND.split(), *options.split(), tmp_path, **machines)
