@@ -46,7 +46,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             print(r3jax.__version__ if name == "--version" else _HELP)
         else:
             _run(one_of("command", name, COMMANDS), rest, owns_the_process)
-        sys.stdout.flush()
+        if sys.stdout:  # None if the process was started without one
+            sys.stdout.flush()
     except (InputError, FloatingPointError) as error:
         return _fail(first_line(error), 2 if isinstance(error, InputError) else 1)
     except BrokenPipeError:
