@@ -38,6 +38,11 @@ def test_a_reader_that_has_left_gets_no_trace(unbuffered):
     assert (ended.returncode, ended.stderr) == (141, b"")
 
 
+def test_a_command_runs_without_a_standard_output(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", None)  # as Python sets it after `>&-`
+    assert main(["--version"]) == 0
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
