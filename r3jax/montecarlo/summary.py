@@ -168,7 +168,10 @@ class Summary:
         spaced: Any = np.geomspace if log else np.linspace
         cuts = spaced(low, high, whole_number("most", most) + 1)[1:-1]
         starts = np.unique([used[0], *np.searchsorted(left, cuts).clip(used[0], used[-1])])
-        edges = np.array([low, *left[starts[1:]], high], np.float64)
+        inner = left[starts[1:]]
+        # NumPy's bins hold their left edge. A negative bin here starts just after it.
+        inner = np.where(inner < 0, np.nextafter(inner, np.float32(0)), inner)
+        edges = np.array([low, *inner, high], np.float64)
         return np.add.reduceat(counts[: used[-1] + 1], starts), edges
 
     def _edges(self) -> np.ndarray:

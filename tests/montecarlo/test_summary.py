@@ -34,6 +34,13 @@ def test_merged_summaries_match_numpy(seed, decade, spread, negative):
     assert len(counts) <= 20
 
 
+@pytest.mark.parametrize("most", [2, 4, 8, 100])
+def test_values_on_an_edge_are_counted_as_numpy_counts_them(most):
+    values = np.repeat(np.arange(-4, 5, dtype="f4"), np.arange(1, 10))
+    counts, edges = quick_summary(values).histogram(most)
+    np.testing.assert_array_equal(counts, np.histogram(values, edges)[0])
+
+
 def test_a_summary_on_the_host_gives_the_same_figures_in_numpy(rng):
     values = rng.standard_normal((500, 5)).astype("f4")
     values[0, 1:3], values[:, 3], values[1:, 4] = (np.inf, -np.inf), np.nan, np.nan
