@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from r3jax.errors import InputError
-from r3jax.r3net.maps import STATIC, LinearMap, singular_value_error
+from r3jax.r3net.maps import STATIC, LinearMap, singular_value_error, singular_values
 from r3jax.r3net.vectors import change_of, divide, root
 
 _NO_BOUND = (
@@ -86,7 +86,7 @@ class Convolution(LinearMap):
         # W is part of a circular convolution, whose singular values are those of the filters'
         # Fourier transform at each frequency.
         spectrum = jnp.fft.rfft2(self.filters, self.windows.covered, (0, 1))
-        largest = jnp.linalg.svdvals(spectrum).max() * math.sqrt(1 + self.windows.mirrored)
+        largest = singular_values(spectrum).max() * math.sqrt(1 + self.windows.mirrored)
         return largest + singular_value_error(largest, spectrum.size)
 
     def _respond(self, patches: jax.Array, q: jax.Array) -> jax.Array:
@@ -157,7 +157,7 @@ class Pooling:
     def norm_bound(self) -> jax.Array:
         if self.takes_root:
             raise InputError(_NO_BOUND)
-        largest = jnp.linalg.svdvals(self.weights).max() / math.sqrt(self.tile_size)
+        largest = singular_values(self.weights).max() / math.sqrt(self.tile_size)
         return largest + singular_value_error(largest, self.weights.size)
 
     def _sums(self, y: jax.Array) -> jax.Array:

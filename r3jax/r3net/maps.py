@@ -3,10 +3,12 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.lax.linalg import SvdAlgorithm, svd
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
@@ -68,11 +70,11 @@ class Matrix(LinearMap):
         return jnp.inner(q, self.values, precision="highest")
 
     def norm_bound(self) -> jax.Array:
-        largest = jnp.linalg.svdvals(self.values).max()
+        largest = singular_values(self.values).max()
         return largest + singular_value_error(largest, max(self.shape))
 
     def least_stretch(self) -> jax.Array:
-        values, (n, m) = jnp.linalg.svdvals(self.values), self.shape
+        values, (n, m) = singular_values(self.values), self.shape
         smallest = values.min() - singular_value_error(values.max(), n)
         return jnp.maximum(smallest, 0) * (n >= m)
 
@@ -127,6 +129,12 @@ def as_map(w: Any) -> LinearMap:
 def as_matrix(w: Any) -> jax.Array:
     """A block's weights as an n × m array."""
     return as_map(w).as_matrix()
+
+
+def singular_values(matrices: jax.Array) -> jax.Array:
+    """Right to `singular_value_error`. A GPU's default, Jacobi's method, errs far more."""
+    by_qr = partial(svd, compute_uv=False, algorithm=SvdAlgorithm.QR)
+    return jax.lax.platform_dependent(matrices, cuda=by_qr, default=jnp.linalg.svdvals)
 
 
 def singular_value_error(largest: jax.Array, size: int) -> jax.Array:
