@@ -152,6 +152,7 @@ class Chain(nnx.Module):
         return self.head(self.a_second(self.between(y) if self.between else y))
 
 
+@pytest.mark.usefixtures("full_precision")
 def test_a_flax_model_is_certified_in_the_units_of_its_data(digits, tmp_path):
     run = train(Chain(), digits, epochs=8, learning_rate=0.02, out=tmp_path, **QUIET)
     model, (x, y) = R3NetClassifier.from_flax(load(tmp_path, Chain())), digits.test

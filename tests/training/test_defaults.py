@@ -13,6 +13,7 @@ from r3jax.training.sizing import sized_recipe
 RNLS = Architecture("mnist-mlp", hidden=(64, 64))
 
 
+@pytest.mark.usefixtures("full_precision")
 def test_a_split_layer_is_the_formula_on_the_two_halves(rng):
     layer, x = RNL(5, 3, split=True, rngs=nnx.Rngs(0)), rng.normal(size=(2, 4, 5))
     w_plus, w_minus, m = (np.asarray(each, float) for each in layer.params)

@@ -253,6 +253,7 @@ def test_your_own_model_is_not_augmented(rng):
         assert (run.history[0]["training_moved"] > 0) == moved
 
 
+@pytest.mark.usefixtures("full_precision")
 def test_a_trained_cnn_works_under_any_transformation(digits):
     run = train(Architecture("mnist-cnn", hidden=[8]), digits, epochs=1, **QUIET)
     x = jnp.asarray(digits.scaling.apply(digits.test.x[:2]))
