@@ -13,6 +13,9 @@ def keep_compiled_programs() -> None:
     """In the user's cache folder, unless JAX has been given its own, or it cannot be written."""
     if jax.config.jax_compilation_cache_dir is not None:  # type: ignore[attr-defined]
         return
+    # With convolutions in a CUDA graph, a program from the cache fails with "No DNN support".
+    if "+CONVOLUTION" in os.environ.get("XLA_FLAGS", ""):
+        return
     folder = platformdirs.user_cache_path("r3jax") / "compiled"
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # its files are run as code

@@ -150,3 +150,11 @@ def test_a_command_keeps_its_programs_and_works_without_the_folder(
     (tmp_path / "a file").touch()
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "a file"))
     assert "Wrote" in run_python("-m", "r3jax", "queue", "--out", tmp_path / "second")
+
+
+@pytest.mark.slow
+def test_no_programs_are_kept_with_convolutions_in_cuda_graphs(run_python, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("XLA_FLAGS", "--xla_gpu_enable_command_buffer=+CONVOLUTION,+WHILE")
+    run_python("-m", "r3jax", "queue", "--out", tmp_path / "out")
+    assert not (tmp_path / "r3jax").exists()
