@@ -119,12 +119,15 @@ def test_devices_and_hosts_change_only_the_rounding(key, tmp_path, run_python, m
     expected = r3jax.sweep(
         key, sigma=[0.1, 2.0], samples=50_003, input_dim=16, widths=(8, 8), progress=False
     )
+    found = load_sweep(tmp_path).frame
+    quantiles = found.filter(regex=r"^(q\d+|median)$").columns
+    pd.testing.assert_frame_equal(
+        found.drop(columns=quantiles), expected.frame.drop(columns=quantiles), rtol=1e-3
+    )
     # The command ran on a CPU. Another platform's rounding can move a quantile across a bin.
     rtol = 1e-3 if jax.default_backend() == "cpu" else montecarlo.QUANTILE_ERROR
-    pd.testing.assert_frame_equal(load_sweep(tmp_path).frame, expected.frame, rtol=rtol)
-    np.testing.assert_allclose(
-        load_sweep(tmp_path).frame["mean"], expected.frame["mean"], rtol=1e-5
-    )
+    pd.testing.assert_frame_equal(found, expected.frame, rtol=rtol)
+    np.testing.assert_allclose(found["mean"], expected.frame["mean"], rtol=1e-5)
     assert set(load_sweep(tmp_path).frame["count"]) == {50_003}
 
 
